@@ -1,0 +1,29 @@
+"""One module for each subcommand of ``softae``.
+
+A module has ``HELP``, ``EXAMPLE``, ``add_arguments(parser)`` and ``run(arguments)``, which may
+return an exit status. It imports heavy libraries inside ``run``, so that ``--help`` stays quick.
+"""
+
+import argparse
+
+
+def add_model_arguments(parser: argparse.ArgumentParser, default: str | None) -> None:
+    """Add the options that choose a model and say how to run it."""
+    parser.add_argument(
+        "--model",
+        default=default,
+        help="a bundle's name or folder (default: "
+        f"{default or 'image_softae for pictures, ldct_softae for all else'})",
+    )
+    parser.add_argument(
+        "--strength",
+        type=float,
+        default=1.0,
+        help="from 0, the input, to 1, the model's output (default: 1)",
+    )
+    add_device_argument(parser)
+
+
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    """Add ``--device``."""
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU where there is one)")

@@ -1,0 +1,1 @@
+"""Data-set layouts, patches, noise simulation and phantoms."""

@@ -1,0 +1,1 @@
+"""Find, read and write DICOM, volumes and pictures. Nothing here imports torch."""
