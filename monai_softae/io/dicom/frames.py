@@ -1,0 +1,112 @@
+"""From stored values to Hounsfield units and a padding mask, and back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monai_softae.io.dicom.header import Header
+from monai_softae.io.dicom.pixels import PixelFormat
+
+_FAR_BELOW_AIR = -1250.0
+
+
+def frame_attributes(header: Header, frame: int, group: str) -> Header:
+    """Return where a frame's attributes are: in a functional group, else in the header itself."""
+    own = header.items("PerFrameFunctionalGroupsSequence")[frame : frame + 1]
+    for groups in (*own, *header.items("SharedFunctionalGroupsSequence")):
+        if items := groups.items(group):
+            return items[0]
+    return header
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What the stored values of one frame mean.
+
+    Attributes:
+        slope: Hounsfield units in a stored unit.
+        intercept: The Hounsfield value of a stored zero.
+        limits: The lowest and the highest value that can be stored.
+        padding: The lowest and the highest stored value that mean padding, if any do.
+    """
+
+    slope: float
+    intercept: float
+    limits: tuple[int, int]
+    padding: tuple[int, int] | None
+
+    def to_hu(self, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return float32 Hounsfield units and the mask of the padding."""
+        hu = stored.astype(np.result_type(stored, np.float32))
+        if self.slope != 1:
+            hu *= self.slope
+        hu += self.intercept
+        hu = hu.astype(np.float32, copy=False)
+        padding = self._is_padding(stored) if self.padding else np.zeros(hu.shape, bool)
+        return hu, _with_smeared_padding(hu, padding)
+
+    def to_stored(
+        self, result: np.ndarray, *, stored: np.ndarray, hu: np.ndarray, padding: np.ndarray
+    ) -> np.ndarray:
+        """Return the stored values nearest to ``result``, a changed ``hu``.
+
+        Only the change is converted, so an unchanged pixel is exact at any slope. Padding keeps
+        its value, and no other pixel takes a value that means padding.
+        """
+        values = np.subtract(result, hu, dtype=np.result_type(stored, np.float32))
+        if self.slope != 1:
+            values /= self.slope
+        np.rint(values, out=values)
+        values += stored
+        new = np.clip(values, *self.limits, out=values).astype(stored.dtype)
+        if self.padding:
+            low, high = self.padding
+            strayed = self._is_padding(new) & ~padding
+            if strayed.any():
+                new[strayed] = np.where(stored[strayed] > high, high + 1, low - 1)
+        if padding.any():
+            np.copyto(new, stored, where=padding)
+        return new
+
+    def _is_padding(self, stored: np.ndarray) -> np.ndarray:
+        assert self.padding
+        low, high = self.padding
+        return stored == low if low == high else (stored >= low) & (stored <= high)
+
+
+def read_calibration(header: Header, pixels: PixelFormat, frame: int) -> Calibration:
+    """Return the calibration of one frame."""
+    rescale = frame_attributes(header, frame, "PixelValueTransformationSequence")
+    slope = rescale.numbers("RescaleSlope") if rescale.text("RescaleSlope") else (1.0,)
+    intercept = rescale.numbers("RescaleIntercept") if rescale.text("RescaleIntercept") else (0.0,)
+    if not (slope and intercept and 1e-9 < abs(slope[0]) < 1e9 and abs(intercept[0]) < 1e12):
+        raise ValueError("its RescaleSlope or RescaleIntercept is not a usable number")
+    # The sign follows the pixels: some scanners code a negative padding value as unsigned.
+    value, limit = (
+        header.integer(keyword, signed=pixels.dtype.kind == "i")
+        for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")
+    )
+    padding = None
+    if value is not None:
+        ends = (value, value if limit is None else limit)
+        padding = min(ends), max(ends)
+    return Calibration(slope[0], intercept[0], pixels.limits, padding)
+
+
+def _with_smeared_padding(hu: np.ndarray, padding: np.ndarray) -> np.ndarray:
+    """Add padding that lossy compression has left uneven: far below air, and at the border.
+
+    Undeclared padding that is constant needs no help here: the model finds it in any input.
+    """
+    border = np.r_[hu[0], hu[-1], hu[:, 0], hu[:, -1]]
+    known = np.r_[padding[0], padding[-1], padding[:, 0], padding[:, -1]]
+    suspects = border[(border < _FAR_BELOW_AIR) & ~known]
+    if not suspects.size or suspects.max() == hu.min():
+        return padding
+    from scipy import ndimage
+
+    regions, count = ndimage.label(hu < _FAR_BELOW_AIR)
+    touches = np.zeros(count + 1, bool)
+    touches[np.r_[regions[0], regions[-1], regions[:, 0], regions[:, -1]]] = True
+    touches[0] = False
+    return padding | touches[regions]
