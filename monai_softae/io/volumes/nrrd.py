@@ -1,0 +1,72 @@
+"""NRRD, through pynrrd, which keeps the header as it is. ITK gives every file an orientation."""
+
+from io import BytesIO
+from pathlib import Path
+
+import nrrd
+import numpy as np
+
+from monai_softae.io.stored import UnsupportedError
+from monai_softae.io.volumes.base import NOTE_KEY, VolumeFile
+
+_SPATIAL_KINDS = {"domain", "space", "???", "none"}
+_SERIES_KINDS = {"time", "list", "stub", "scalar"}
+# Offsets into the source's data, and statistics of it.
+_STALE_FIELDS = {"lineskip", "line skip", "byteskip", "byte skip", "min", "max"}
+
+
+class NrrdFile(VolumeFile):
+    """A ``.nrrd`` file, or a ``.nhdr`` header and its one data file."""
+
+    KIND = "NRRD"
+
+    def read_header(self) -> None:
+        with self.path.open("rb") as file:
+            self._header = header = nrrd.read_header(file)
+            self._offset = file.tell()
+        if "Segment0_ID" in header:
+            raise UnsupportedError("it is a segmentation, not an image. Choose the scan.")
+        self.shape = tuple(header["sizes"].tolist())
+        # pynrrd has no public table of types, but reports the type of an empty volume.
+        empty = {"dimension": 1, "sizes": np.zeros(1, int), "encoding": "raw", "endian": "little"}
+        self.dtype = nrrd.read_data({**empty, "type": header["type"]}, BytesIO()).dtype
+        self.note = header.get(NOTE_KEY)
+        if name := header.get("data file", header.get("datafile")):
+            self.data_file = self.path.parent / name
+        if len(self.shape) > 2:
+            self._read_geometry()
+
+    def _read_geometry(self) -> None:
+        count = len(self.shape)
+        kinds = [kind.lower() for kind in self._header.get("kinds", ["domain"] * count)]
+        axes = [axis for axis in range(count) if kinds[axis] in _SPATIAL_KINDS]
+        steps = self._header.get("space directions")
+        if steps is not None:
+            axes = [axis for axis in axes if not np.isnan(steps[axis]).all()]
+        if len(axes) < 3 or not set(kinds) <= _SPATIAL_KINDS | _SERIES_KINDS:
+            raise UnsupportedError(
+                f"its axes ({', '.join(kinds)}) are not those of a grey volume. Choose a scan."
+            )
+        axes = axes[:3]
+        self.spatial_axes = tuple(axes)
+        spacings = self._header.get("spacings", np.full(count, np.nan))[axes]
+        if steps is not None:
+            self.affine = steps[axes, :3].T
+        elif not np.isnan(spacings).any():
+            self.affine = np.diag(spacings)
+
+    def read(self) -> np.ndarray:
+        size = self.values_path().stat().st_size
+        if self._header.get("line skip", self._header.get("lineskip", 0)) > size:
+            raise ValueError("it skips more lines than there are")
+        with self.path.open("rb") as file:
+            file.seek(self._offset)
+            return nrrd.read_data(self._header, file, str(self.path))
+
+    def write(self, target: Path, stored: np.ndarray, note: str) -> None:
+        header = {key: value for key, value in self._header.items() if key not in _STALE_FIELDS}
+        header[NOTE_KEY] = note
+        # pynrrd detaches the data only under a lower-case suffix.
+        name = target.with_suffix(target.suffix.lower())
+        nrrd.write(str(name), stored, header, compression_level=1)
+        name.replace(target)
