@@ -125,8 +125,13 @@ def _batches(
             yield batch, hu, np.stack([one.padding for one in batch])
 
 
-def frame_bytes(frame: Frame, stored: np.ndarray) -> list[bytes | memoryview]:
-    """Return the part of the derived file that a frame accounts for."""
+def append_frame(path: Path, frame: Frame, stored: np.ndarray) -> None:
+    """Add a frame to a derived file, which its first frame starts."""
+    with path.open("ab") as file:
+        file.writelines(_frame_bytes(frame, stored))
+
+
+def _frame_bytes(frame: Frame, stored: np.ndarray) -> list[bytes | memoryview]:
     last = frame.slice.frame == frame.pixels.frames - 1
     return [frame.start, stored.data, b"\0" if last and frame.pixels.nbytes % 2 else b""]
 
@@ -160,7 +165,7 @@ def derive_datasets(
     def store(frame: Frame, stored: np.ndarray) -> None:
         if frame.start:
             outputs.append(io.BytesIO())
-        outputs[-1].writelines(frame_bytes(frame, stored))
+        outputs[-1].writelines(_frame_bytes(frame, stored))
 
     transform_frames(frames(), function, store, batch_size=batch_size)
     derived: list[Dataset] = []

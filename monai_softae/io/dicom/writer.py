@@ -17,7 +17,7 @@ from monai_softae.io.dicom.stream import (
     BatchSize,
     Frame,
     Function,
-    frame_bytes,
+    append_frame,
     read_frames,
     transform_frames,
 )
@@ -65,8 +65,7 @@ def derive_series(
     with staging(folder) as stage:
 
         def store(frame: Frame, stored: np.ndarray) -> None:
-            with (stage / names[frame.slice.path]).open("ab") as file:
-                file.writelines(frame_bytes(frame, stored))
+            append_frame(stage / names[frame.slice.path], frame, stored)
 
         frames = read_frames(series.slices, derivation)
         transform_frames(frames, function, store, batch_size=batch_size, progress=progress)
