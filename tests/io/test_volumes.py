@@ -1,5 +1,6 @@
 import gzip
 import itertools
+import pickle
 import tracemalloc
 
 import nibabel as nib
@@ -13,7 +14,7 @@ from hypothesis.extra import numpy as arrays
 from scipy.spatial.transform import Rotation
 
 from monai_softae.io.stored import UnsupportedError
-from monai_softae.io.volumes import derive_volume, open_volume
+from monai_softae.io.volumes import VolumeSlices, derive_volume, open_volume
 from monai_softae.io.volumes.nifti import write_nifti
 
 SUFFIXES = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd", ".npy"]
@@ -179,6 +180,16 @@ def test_nifti_keeps_its_number_of_axes(tmp_path, shape):
     nib.save(nib.Nifti1Image(array, AFFINE), tmp_path / "in.nii")
     result = nib.load(derive(tmp_path / "in.nii", tmp_path / "out.nii", fill_with_slice_maximum))
     np.testing.assert_array_equal(result.dataobj, maximum_in_plane(array, (0, 1)), strict=True)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])
+def test_slices_can_be_read_by_index(tmp_path, suffix):
+    slices = VolumeSlices(save(tmp_path / f"in{suffix}", scan((12, 10, 5))), slice_axis=1)
+    slices = pickle.loads(pickle.dumps(slices))
+    assert (slices.count, slices.shape) == (10, (12, 5))
+    assert (*slices.spacing, slices.thickness) == pytest.approx((0.7, 3.0, 0.7))
+    expected = scan((12, 10, 5), "f4").transpose(1, 0, 2)[[7, 2]]
+    np.testing.assert_array_equal(slices.read([7, 2]), expected, strict=True)
 
 
 def test_time_cannot_be_the_slice_axis(tmp_path):

@@ -3,7 +3,8 @@
 A derived file has its source's header, type and scaling. Only the values differ.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -56,6 +57,66 @@ def open_volume(path: Path) -> VolumeFile:
     return volume
 
 
+class VolumeSlices:
+    """A volume file as a run of slices. Constructing one reads only the header.
+
+    Args:
+        path: The file.
+        slice_axis: The axis that runs across the slices, counted as nibabel does, if the
+            geometry should not decide.
+
+    Attributes:
+        volume: The file's header.
+        count: The number of slices, over all time points.
+        shape: The height and width of a slice.
+        spacing: The distance between its rows and between its columns, where it is known.
+        thickness: The distance between slices, where it is known.
+    """
+
+    def __init__(self, path: Path, *, slice_axis: int | None = None) -> None:
+        self.volume = volume = open_volume(path)
+        try:
+            axis = _choose_axis(volume, slice_axis)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error
+        axes = [axis, *(other for other in volume.spatial_axes if other != axis)]
+        self._order = [other for other in range(len(volume.shape)) if other not in axes] + axes
+        shape = [(*volume.shape, 1)[other] for other in self._order]
+        check_size(path, shape, itemsize=volume.dtype.itemsize)
+        self.count, self.shape = math.prod(shape[:-2]), (shape[-2], shape[-1])
+        self.spacing: tuple[float, float] | None = None
+        self.thickness: float | None = None
+        if volume.affine is not None and len(volume.shape) > 2:
+            steps = np.linalg.norm(volume.affine[:3, :3], axis=0).tolist()
+            self.thickness, row, column = (steps[volume.spatial_axes.index(one)] for one in axes)
+            self.spacing = row, column
+
+    def load(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Return the stored values, and a view of them for each slice."""
+        with reading(self.volume.path, self.volume.KIND):
+            stored = self.volume.read()
+        ordered = np.atleast_3d(stored).transpose(self._order)
+        return stored, [ordered[index] for index in np.ndindex(ordered.shape[:-2])]
+
+    def rescale(self, planes: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the values of slices from :meth:`load`, as float32 ``(N, H, W)``."""
+        values = np.empty((len(planes), *self.shape), np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for index, plane in enumerate(planes):
+                values[index] = plane.astype(np.float64) * self.volume.slope + self.volume.intercept
+        if not np.isfinite(values).all():
+            raise ValueError(
+                f"{self.volume.path}: it holds NaN or infinite values. "
+                "Replace them, with -1024 for air."
+            )
+        return values
+
+    def read(self, indices: Iterable[int]) -> np.ndarray:
+        """Read the whole file, and return the values of these slices as float32 ``(N, H, W)``."""
+        _, planes = self.load()
+        return self.rescale([planes[index] for index in indices])
+
+
 def derive_volume(
     source: Path,
     target: Path,
@@ -75,40 +136,23 @@ def derive_volume(
             ``.nii.gz``, and whether a data file is written beside the header.
         function: Maps rescaled float32 slices ``(N, H, W)`` to new ones.
         batch_size: The number of slices for one call, given their height and width.
-        slice_axis: The axis that runs across the slices, counted as nibabel does, if the
-            geometry should not decide.
+        slice_axis: See :class:`VolumeSlices`.
         note: Up to 79 ASCII characters, which become the ``note`` of the written file.
     """
-    volume = open_volume(source)
+    slices = VolumeSlices(source, slice_axis=slice_axis)
+    volume = slices.volume
     if _format_of(target) is not type(volume):
         raise ValueError(
             f"{source}: a {volume.KIND} file is written as {volume.KIND}, to keep its header. "
             f"End the output's name in {volume_suffix(source)}."
         )
-    try:
-        axis = _choose_axis(volume, slice_axis)
-    except ValueError as error:
-        raise ValueError(f"{source}: {error}") from error
-    plane = [other for other in volume.spatial_axes if other != axis]
-    shape = (*volume.shape, 1) if len(volume.shape) == 2 else volume.shape
-    order = [other for other in range(len(shape)) if other not in (axis, *plane)] + [axis, *plane]
-    check_size(source, [shape[other] for other in order], itemsize=volume.dtype.itemsize)
-
-    with reading(source, volume.KIND):
-        stored = volume.read()
-    stacks = stored.reshape(shape, order="A", copy=False).transpose(order)
-    count = batch_size(*stacks.shape[-2:])
-    for index in np.ndindex(stacks.shape[:-3]):
-        for start in range(0, stacks.shape[-3], count):
-            batch = stacks[index][start : start + count]
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = batch.astype(np.float64, order="C") * volume.slope + volume.intercept
-                values = values.astype(np.float32)
-            if not np.isfinite(values).all():
-                raise ValueError(
-                    f"{source}: it holds NaN or infinite values. Replace them, with -1024 for air."
-                )
-            add_change(batch, np.subtract(function(values), values, dtype=float) / volume.slope)
+    stored, planes = slices.load()
+    count = batch_size(*slices.shape)
+    for start in range(0, slices.count, count):
+        batch = planes[start : start + count]
+        values = slices.rescale(batch)
+        for plane, before, after in zip(batch, values, function(values), strict=True):
+            add_change(plane, np.subtract(after, before, dtype=np.float64) / volume.slope)
     volume.write(target, stored, note)
 
 
