@@ -1,0 +1,69 @@
+"""``softae evaluate``: PSNR, SSIM and RMSE on pairs of low-dose and full-dose slices."""
+
+import argparse
+import json
+from pathlib import Path
+
+from monai_softae.commands import add_device_argument
+
+HELP = "Score CT models on pairs of low-dose and full-dose slices."
+EXAMPLE = "softae evaluate pairs --model ldct_softae ldct_cnld --json scores.json"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    parser.add_argument(
+        "dataset",
+        metavar="DATASET",
+        help="a folder that holds both doses; with --full-dose, the low-dose scans",
+    )
+    parser.add_argument("--full-dose", metavar="FOLDER", help="the full-dose scans, if apart")
+    parser.add_argument(
+        "--model",
+        nargs="+",
+        action="extend",
+        metavar="MODEL",
+        help="bundles' names or folders (default: ldct_softae)",
+    )
+    parser.add_argument(
+        "--protocol",
+        default="default",
+        help="the window in HU: default (-160..240), paper (-300..300) or full-range (-1024..3072)",
+    )
+    parser.add_argument(
+        "--strength", type=float, default=1.0, help="from 0, the input, to 1 (default: 1)"
+    )
+    add_device_argument(parser)
+    parser.add_argument(
+        "--json",
+        nargs="?",
+        const="-",
+        metavar="FILE",
+        help="also write the scores to FILE; with no FILE, print them in place of the table",
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Score the models, and print the table or the JSON."""
+    from monai_softae.data.pairs import find_pairs
+    from monai_softae.io.atomic import staged_file
+    from monai_softae.quality.evaluation import evaluate
+    from monai_softae.quality.results import check_free
+
+    target = None if arguments.json in (None, "-") else Path(arguments.json)
+    if target:
+        check_free(target, overwrite=arguments.overwrite)
+    result = evaluate(
+        find_pairs(arguments.dataset, arguments.full_dose),
+        arguments.model or "ldct_softae",
+        protocol=arguments.protocol,
+        strength=arguments.strength,
+        device=arguments.device,
+        progress=True,
+    )
+    text = json.dumps(result.as_dict(), indent=1)
+    print(text if arguments.json == "-" else result.table())
+    if target:
+        with staged_file(target) as path:
+            path.write_text(text + "\n", encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Metrics, physics measures, explanations and the report."""

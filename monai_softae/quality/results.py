@@ -1,0 +1,35 @@
+"""Make results ready to save: JSON's own types, and a place where nothing is lost."""
+
+import dataclasses
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def plain(value: Any) -> Any:
+    """Return ``value`` as dictionaries, lists and scalars. NaN and infinity become ``None``.
+
+    Example:
+        >>> plain({"psnr": np.array([30.5, np.inf])})
+        {'psnr': [30.5, None]}
+    """
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    elif isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def check_free(target: Path, *, overwrite: bool) -> None:
+    """Refuse, before any work is done, to put a result where something already is."""
+    if target.is_dir():
+        raise IsADirectoryError(f"{target}: is a folder. Give the name of a file to write.")
+    if os.path.lexists(target) and not overwrite:
+        raise FileExistsError(f"{target}: already exists. Choose another name, or --overwrite.")
