@@ -4,11 +4,13 @@ import copy
 import shutil
 import subprocess
 
+import imagecodecs
 import numpy as np
 import pytest
 from pydicom import Dataset, dcmread, uid
+from pydicom.encaps import encapsulate
 
-from monai_softae.io.dicom import new_series
+from monai_softae.io.dicom import DENOISED, Derivation, derive_series, find_series, new_series
 
 
 def ct_image(size=64, seed=0, noise=20.0):
@@ -217,3 +219,49 @@ def validator_errors(*paths, program="dciodvfy"):
         pytest.skip(f"{program} is not installed")
     report = subprocess.run([program, *paths], capture_output=True, text=True, errors="replace")
     return {line for line in report.stderr.splitlines() if line.startswith("Error")}
+
+
+def compress(dataset, syntax):
+    """Encode a data set's pixels in a compressed transfer syntax."""
+    stored = dataset.pixel_array
+    if syntax == uid.RLELossless:
+        dataset.compress(syntax, encoding_plugin="pydicom", generate_instance_uid=False)
+        return dataset
+    bits = dataset.BitsStored
+    unsigned = stored.view(f"u{stored.itemsize}") & (1 << bits) - 1
+    encoded = []
+    for signed, frame in zip(
+        *(array.reshape(-1, *stored.shape[-2:]) for array in (stored, unsigned)), strict=True
+    ):
+        if syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1):
+            encoded.append(imagecodecs.jpeg8_encode(frame, lossless=True, bitspersample=bits))
+        elif syntax in uid.JPEGLSTransferSyntaxes:
+            encoded.append(imagecodecs.jpegls_encode(frame))
+        elif syntax in (uid.JPEG2000Lossless, uid.JPEG2000):
+            encoded.append(imagecodecs.jpeg2k_encode(signed, codecformat="j2k"))
+        elif syntax in uid.JPEG2000TransferSyntaxes:
+            encoded.append(imagecodecs.htj2k_encode(signed, reversible=True))
+        else:
+            encoded.append(imagecodecs.jpeg8_encode(frame, level=98, bitspersample=bits))
+    dataset.PixelData = encapsulate([bytes(frame) for frame in encoded])
+    dataset["PixelData"].VR = "OB"
+    dataset.file_meta.TransferSyntaxUID = syntax
+    return dataset
+
+
+DERIVATION = Derivation(label=DENOISED, description="A test", key="key", number_offset=1000)
+
+
+def derive(source, output, function=lambda hu: hu, derivation=DERIVATION, **options):
+    """Derive every series under a path without a model, and return the folders and flags."""
+    return [
+        derive_series(
+            series,
+            output,
+            lambda hu, padding, slices: function(hu),
+            derivation,
+            batch_size=lambda rows, columns: 2,
+            **options,
+        )
+        for series in find_series(source)
+    ]

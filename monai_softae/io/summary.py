@@ -69,18 +69,19 @@ class Summary:
         """The folder of each derived series, and each derived file."""
         return [outcome.target for outcome in self.having("done", "kept") if outcome.target]
 
-    def text(self, *, paths: bool = False) -> str:
+    def text(self, *, paths: bool = False, verb: str = "Denoised") -> str:
         """Return one line of totals, then the reasons for what was skipped or failed.
 
         Args:
             paths: List each of those files by its whole path, which may name a patient.
+            verb: What was done.
         """
         done, kept, skipped, failed = map(self.having, ("done", "kept", "skipped", "failed"))
-        parts = ["Denoised nothing"]
+        parts = [f"{verb} nothing"]
         if done:
             slices = sum(outcome.slices for outcome in done if outcome.kind != "picture")
             amount = f" ({_count(slices, 'slice')})" if slices else ""
-            parts = [f"Denoised {_kinds(done)}{amount} in {self.seconds:.1f} s"]
+            parts = [f"{verb} {_kinds(done)}{amount} in {self.seconds:.1f} s"]
         for outcomes, words in ((kept, "already done"), (skipped, "skipped"), (failed, "failed")):
             if outcomes:
                 parts.append(f"{_kinds(outcomes)} {words}")

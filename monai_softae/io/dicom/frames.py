@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monai_softae.io.dicom.header import Header
-from monai_softae.io.dicom.pixels import PixelFormat
+from monai_softae.io.dicom.pixels import MAYBE_LOSSY, PixelFormat
 
 _FAR_BELOW_AIR = -1250.0
 
@@ -28,12 +28,14 @@ class Calibration:
         intercept: The Hounsfield value of a stored zero.
         limits: The lowest and the highest value that can be stored.
         padding: The lowest and the highest stored value that mean padding, if any do.
+        lossy: Whether the pixels may have been through lossy compression.
     """
 
     slope: float
     intercept: float
     limits: tuple[int, int]
     padding: tuple[int, int] | None
+    lossy: bool = False
 
     def to_hu(self, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return float32 Hounsfield units and the mask of the padding."""
@@ -43,7 +45,7 @@ class Calibration:
         hu += self.intercept
         hu = hu.astype(np.float32, copy=False)
         padding = self._is_padding(stored) if self.padding else np.zeros(hu.shape, bool)
-        return hu, _with_smeared_padding(hu, padding)
+        return hu, _with_smeared_padding(hu, padding) if self.lossy else padding
 
     def to_stored(
         self, result: np.ndarray, *, stored: np.ndarray, hu: np.ndarray, padding: np.ndarray
@@ -90,23 +92,22 @@ def read_calibration(header: Header, pixels: PixelFormat, frame: int) -> Calibra
     if value is not None:
         ends = (value, value if limit is None else limit)
         padding = min(ends), max(ends)
-    return Calibration(slope[0], intercept[0], pixels.limits, padding)
+    lossy = pixels.syntax in MAYBE_LOSSY or header.text("LossyImageCompression") == "01"
+    return Calibration(slope[0], intercept[0], pixels.limits, padding, lossy)
 
 
 def _with_smeared_padding(hu: np.ndarray, padding: np.ndarray) -> np.ndarray:
-    """Add padding that lossy compression has left uneven: far below air, and at the border.
-
-    Undeclared padding that is constant needs no help here: the model finds it in any input.
-    """
-    border = np.r_[hu[0], hu[-1], hu[:, 0], hu[:, -1]]
-    known = np.r_[padding[0], padding[-1], padding[:, 0], padding[:, -1]]
-    suspects = border[(border < _FAR_BELOW_AIR) & ~known]
-    if not suspects.size or suspects.max() == hu.min():
+    """Add padding that lossy compression has left uneven: far below air, and at the border."""
+    if not np.any((_border(hu) < _FAR_BELOW_AIR) & ~_border(padding)):
         return padding
     from scipy import ndimage
 
     regions, count = ndimage.label(hu < _FAR_BELOW_AIR)
     touches = np.zeros(count + 1, bool)
-    touches[np.r_[regions[0], regions[-1], regions[:, 0], regions[:, -1]]] = True
+    touches[_border(regions)] = True
     touches[0] = False
     return padding | touches[regions]
+
+
+def _border(image: np.ndarray) -> np.ndarray:
+    return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])

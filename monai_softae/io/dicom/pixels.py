@@ -27,6 +27,7 @@ LOSSY_JPEG = (
     uid.UID("1.2.840.10008.1.2.4.53"),  # Spectral selection
     uid.UID("1.2.840.10008.1.2.4.55"),  # Full progression
 )
+MAYBE_LOSSY = (*LOSSY_JPEG, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
 _JPEG = (uid.JPEGLosslessSV1, uid.JPEGLossless, *LOSSY_JPEG)
 _JPEG_LS = (uid.JPEGLSLossless, uid.JPEGLSNearLossless)
 _JPEG_2000 = (
@@ -151,7 +152,7 @@ class PixelFormat:
         import imagecodecs
 
         # libjpeg makes up the rest of an image whose data ends early.
-        if b"\xff\xd9" not in frame[-16:].rstrip(b"\0") + frame.rstrip(b"\0")[-2:]:
+        if b"\xff\xd9" not in frame.rstrip(b"\0")[-16:]:
             raise ValueError("its compressed pixels end early")
         is_2000 = self.syntax in _JPEG_2000
         if (_jpeg_2000_shape if is_2000 else _jpeg_shape)(frame) != (*self.shape, 1):
