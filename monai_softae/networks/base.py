@@ -1,0 +1,54 @@
+"""What every network that a bundle names can do."""
+
+import inspect
+from typing import Any, Self
+
+from torch import Tensor, nn
+
+
+class Restorer(nn.Module):
+    """A network that maps an image to a better one of the same shape and units.
+
+    Attributes:
+        in_channels: Channels of the image.
+        reach: How far, in pixels, an output pixel looks. Tiles overlap by this much.
+        definition: The ``network_def`` that builds it again: its class and the options given.
+    """
+
+    in_channels: int
+    reach: int
+    definition: dict[str, Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        network = super().__new__(cls)
+        _, *options = (
+            inspect.signature(cls.__init__).bind_partial(0, *args, **kwargs).arguments.items()
+        )
+        network.__dict__["definition"] = {
+            "_target_": f"{__package__}.{cls.__name__}",
+            **dict(options),
+        }
+        return network
+
+    def survey(self, image: Tensor, valid: Tensor | None = None) -> Tensor:
+        """Return the ``(batch, k)`` statistics that need the whole image.
+
+        Tiles and patches are given their image's survey, so that they agree with each other.
+        """
+        return image.new_zeros(image.shape[0], 0)
+
+    def forward(
+        self, image: Tensor, survey: Tensor | None = None, valid: Tensor | None = None
+    ) -> Tensor:
+        """Restore ``image``, of shape ``(batch, channels, *spatial)``.
+
+        Args:
+            image: The image, or a tile of it, in its own units.
+            survey: What :meth:`survey` gave for the whole image. Computed here if left out.
+            valid: ``(batch, 1, *spatial)``, false at padding, whose values are then ignored.
+        """
+        raise NotImplementedError
+
+    def for_inference(self) -> Self:
+        """Return a network that computes the same, faster, and need not be trainable."""
+        return self

@@ -1,0 +1,91 @@
+"""The two decoders of Soft-AE."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+CONVOLUTION = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
+
+
+class MirrorDecoder(nn.Module):
+    """The paper's decoder: one layer for each of the encoder's, back to the image.
+
+    Args:
+        spatial_dims: 1, 2 or 3.
+        widths: Channels into each layer, from the deepest outwards.
+        channels: Channels out of each layer but the last.
+        out_channels: Channels of the image.
+        dilations: Of each layer.
+        activation: Gives each layer's activation from its index.
+    """
+
+    def __init__(
+        self,
+        *,
+        spatial_dims: int,
+        widths: Sequence[int],
+        channels: int,
+        out_channels: int,
+        dilations: Sequence[int],
+        activation: Callable[[int], nn.Module],
+    ) -> None:
+        super().__init__()
+        outputs = [channels] * (len(widths) - 1) + [out_channels]
+        self.layers = nn.ModuleList(
+            CONVOLUTION[spatial_dims](width, output, 3, padding=dilation, dilation=dilation)
+            for width, output, dilation in zip(widths, outputs, dilations, strict=True)
+        )
+        self.activations = nn.ModuleList(activation(index) for index in range(len(widths)))
+
+    def forward(self, features: Tensor, shortcuts: dict[int, Tensor]) -> Tensor:
+        """Decode ``features``, adding ``shortcuts[d]`` at depth ``d``. The image has depth 0."""
+        depth = len(self.layers)
+        for layer, activation in zip(self.layers, self.activations, strict=True):
+            depth -= 1
+            features = layer(features)
+            if depth == 0 and depth in shortcuts:
+                features = features + shortcuts[depth]
+            features = activation(features)
+            if depth > 0 and depth in shortcuts:
+                features = features + shortcuts[depth]
+        return features
+
+
+class Synthesis(nn.Module):
+    """Zero-mean filters, 3 pixels a side, from the subbands of several layers to the image.
+
+    A convolution down to one channel wastes most of a vector unit. So each layer's subbands are
+    mixed by a matrix product into one plane for each tap of the filter, the layers' planes are
+    summed, and the planes are shifted and added once.
+
+    Args:
+        spatial_dims: 1, 2 or 3.
+        layers: How many layers feed it.
+        channels: Channels of each of them.
+        out_channels: Channels of the image.
+    """
+
+    def __init__(self, *, spatial_dims: int, layers: int, channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(layers, out_channels, 3**spatial_dims, channels))
+
+    def accumulate(self, planes: Tensor | None, layer: int, subbands: Tensor) -> Tensor:
+        """Add one layer's share to ``planes``, which is None at first."""
+        weight = self.weight[layer]
+        matrix = (weight - weight.mean(1, keepdim=True)).flatten(0, 1)
+        pixels = subbands.movedim(1, -1).flatten(0, -2).T
+        return matrix @ pixels if planes is None else planes.addmm_(matrix.to(planes), pixels)
+
+    def forward(self, planes: Tensor, gain: Tensor) -> Tensor:
+        """Return the image, with the subbands multiplied by ``gain``, ``(batch, 1, *spatial)``."""
+        batch, _, *size = gain.shape
+        planes = planes.view(self.weight.shape[1], -1, batch, *size) * gain[:, 0]
+        shifts = itertools.product(range(3), repeat=len(size))
+        image = sum(
+            F.pad(plane, [side for shift in taps[::-1] for side in (2 - shift, shift)])
+            for plane, taps in zip(planes.unbind(1), shifts, strict=True)
+        )
+        return F.pad(image, [-1] * 2 * len(size)).transpose(0, 1)  # type: ignore[arg-type]

@@ -1,0 +1,149 @@
+"""Estimate the local noise level from an image's own detail coefficients."""
+
+import functools
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from monai_softae.networks.activations import per_channel
+import os
+
+P = float(os.environ.get("POW", 0.5))
+
+BLOCK = 4
+# The least noise, as a share of the image's standard deviation: about 0.2 HU on a body slice.
+_FLOOR = 1 / 2048
+_UNKNOWN = 1000.0  # above the logarithm of any float32
+_AVERAGE = {1: F.avg_pool1d, 2: F.avg_pool2d, 3: F.avg_pool3d}
+_LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
+
+
+def survey_image(image: Tensor, valid: Tensor | None = None) -> Tensor:
+    """Return the standard deviation, minimum and maximum of each image's valid pixels.
+
+    The result has shape ``(batch, 3)``. A constant image has a standard deviation of 0.
+    """
+    inside = image
+    if valid is not None:
+        # Padding takes the highest valid value, which changes neither extreme.
+        top = torch.where(valid, image, image.amin()).flatten(1).amax(1)
+        inside = torch.where(valid, image, top.view([-1] + [1] * (image.ndim - 1)))
+    rows = inside.flatten(1, -2)
+    low, high = rows.amin((1, 2), keepdim=True), rows.amax((1, 2), keepdim=True)
+    span = (high - low).clamp(min=1e-30)
+    depth = (high - rows) / span  # zero at padding, and safe to square in any units
+    share = 1.0 if valid is None else _mean(valid.flatten(1, -2).to(image.dtype)).clamp(min=1e-12)
+    variance = _mean(depth * depth) / share - (_mean(depth) / share).square()
+    return torch.cat([variance.clamp(min=0).sqrt() * span, low, high], dim=1)[..., 0]
+
+
+def _mean(rows: Tensor) -> Tensor:
+    """Average row by row, which rounds alike however many threads there are."""
+    return rows.mean(2, keepdim=True).mean(1, keepdim=True)
+
+
+def unpack_survey(survey: Tensor, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return a survey's standard deviation, minimum and maximum, shaped to broadcast.
+
+    The standard deviation is safe to divide by.
+    """
+    spread, low, high = survey.view([-1, 3] + [1] * (like.ndim - 2)).split(1, dim=1)
+    return spread.clamp(min=1e-30), low, high
+
+
+def unusable_pixels(image: Tensor, survey: Tensor, valid: Tensor | None) -> Tensor:
+    """Mark the pixels that say nothing of the noise: padding, and those at either extreme."""
+    _, low, high = unpack_survey(survey, image)
+    clipped = ((image <= low) | (image >= high)).to(image.dtype).mean(1, keepdim=True)
+    return clipped if valid is None else torch.maximum(clipped, (~valid).to(image.dtype))
+
+
+def dilate(x: Tensor, radius: int) -> Tensor:
+    """Return the maximum within ``radius`` pixels along each spatial axis."""
+    dims = x.ndim - 2
+    x = F.pad(x, [radius] * 2 * dims, mode="replicate")
+    for axis in range(2, x.ndim):
+        length = x.shape[axis] - 2 * radius
+        shifted = (x.narrow(axis, start, length) for start in range(2 * radius + 1))
+        x = functools.reduce(torch.maximum, shifted)
+    return x
+
+
+def _window_mean(x: Tensor, radius: int) -> Tensor:
+    dims = x.ndim - 2
+    padded = F.pad(x, [radius] * 2 * dims, mode="replicate")
+    return _AVERAGE[dims](padded, 2 * radius + 1, stride=1)
+
+
+def _block_mean(x: Tensor) -> Tensor:
+    dims = x.ndim - 2
+    return _AVERAGE[dims](F.pad(x, [0, BLOCK - 1] * dims, mode="replicate"), BLOCK)
+
+
+class NoiseMap(nn.Module):
+    r"""The noise level :math:`\sigma` at each pixel.
+
+    Each pixel's coefficients give an amplitude: their root mean square, under learned weights
+    that sum to 1. Its harmonic mean over 3 blocks of 4 pixels a side heeds the quiet pixels
+    most. Then come a minimum over ``window`` blocks and a geometric mean over 5. The quiet
+    pixels and the minimum are what tell noise, which is everywhere, from anatomy, which has
+    gaps. Padding and clipped pixels are left out; with nothing else in reach, the noise is nil.
+
+    Args:
+        channels: Number of detail channels.
+        window: Side of the minimum's window, in blocks. Odd.
+
+    Attributes:
+        reach: How far, in pixels, the map looks into the coefficients.
+    """
+
+    scale: Tensor
+
+    def __init__(self, *, channels: int, window: int = 7) -> None:
+        super().__init__()
+        if window < 1 or window % 2 == 0:
+            raise ValueError(f"window must be a positive odd number, got {window}.")
+        self.radius = window // 2
+        self.reach = BLOCK * (self.radius + 5)
+        self.mix = nn.Parameter(torch.zeros(channels))
+        self.register_buffer("scale", torch.ones(channels), persistent=False)
+
+    def rescale(self, factors: Tensor) -> None:
+        """Give the same map from coefficients that have been multiplied by ``factors``."""
+        self.scale *= factors
+
+    def forward(self, details: Tensor, unusable: Tensor) -> Tensor:
+        r"""Return :math:`\sigma`, of shape ``(batch, 1, *spatial)``, in the units of ``details``.
+
+        Args:
+            details: High-pass coefficients of the image over its standard deviation.
+            unusable: What :func:`unusable_pixels` gives.
+        """
+        weights = self.mix.softmax(0) / self.scale.square()
+        usable = 1 - unusable
+        share = _window_mean(_block_mean(usable), 1)
+        if P == 0:
+            level = 0.5 * _window_mean(
+                (
+                    torch.log1p(
+                        _block_mean(details * details) / self.scale.view(-1, 1, 1) ** 2 / _FLOOR**2
+                    )
+                    * per_channel(self.mix.softmax(0), details)
+                ).sum(1, keepdim=True),
+                1,
+            )
+        else:
+            energy = ((details * details).movedim(1, -1) @ weights).unsqueeze(1)
+            quietness = (1 + energy / _FLOOR**2).pow(-P) * usable
+            # Logarithms of sigma over its floor, so that 0 means no noise.
+            level = -torch.log(
+                (_window_mean(_block_mean(quietness), 1) + 1e-12) / (share + 1e-12)
+            ) / (2 * P)
+        level = -dilate(-(level + _UNKNOWN * (share < 0.6)), self.radius)
+        known = (level < _UNKNOWN / 2).to(level.dtype)
+        level = _window_mean(level * known, 2) / _window_mean(known, 2).clamp(min=1e-3)
+        level = F.interpolate(level, scale_factor=float(BLOCK), mode=_LINEAR[level.ndim - 2])
+        for axis in range(2, level.ndim):
+            level = level.narrow(axis, 0, details.shape[axis])
+        return _FLOOR * level.exp()
