@@ -1,0 +1,66 @@
+"""Spread images over the CPU's cores."""
+
+import ctypes
+import functools
+import os
+import platform
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+
+# Each worker holds about 100 MB of activations.
+_MOST_WORKERS = 8
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed blocks of up to 32 MB, in place of returning them at once.
+
+    Otherwise each layer's output is new memory, and page faults cost as much as arithmetic.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TOP_PAD, 64 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+
+
+def worker_count() -> int:
+    """Return how many images the CPU works on at once."""
+    return min(torch.get_num_threads(), _MOST_WORKERS)
+
+
+@functools.cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Start the workers of a process, which share torch's ``threads`` between them."""
+    workers = worker_count()
+    started = threading.Barrier(workers)
+
+    def take_share(_: int) -> None:
+        torch.get_num_threads()  # A thread's first use of torch resets its count: get that over.
+        torch.set_num_threads(threads // workers)
+        started.wait()
+
+    pool = ThreadPoolExecutor(workers, thread_name_prefix=f"softae-{process}")
+    list(pool.map(take_share, range(workers)))
+    torch.set_num_threads(threads)  # The workers also changed the default for new threads.
+    return pool
+
+
+def run_side_by_side(work: Callable[[T], None], items: Sequence[T]) -> None:
+    """Call ``work`` on each item, one item a core.
+
+    Cores that have an image each never wait for one another between layers, so they lose
+    little to a thread that reads or writes files. A lone item gets all the cores.
+    """
+    if len(items) == 1 or worker_count() == 1:
+        for item in items:
+            work(item)
+    else:
+        list(_pool(os.getpid(), torch.get_num_threads()).map(work, items))
