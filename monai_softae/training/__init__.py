@@ -1,0 +1,18 @@
+"""Losses, and the pieces that ``train.json`` wires up."""
+
+from monai_softae.training.engine import Trainer
+from monai_softae.training.losses import relative_mse
+from monai_softae.training.outputs import RunFolder, write_bundle
+from monai_softae.training.processes import join_processes
+from monai_softae.training.progress import Progress
+from monai_softae.training.soap import Soap
+
+__all__ = [
+    "Progress",
+    "RunFolder",
+    "Soap",
+    "Trainer",
+    "join_processes",
+    "relative_mse",
+    "write_bundle",
+]
