@@ -245,8 +245,9 @@ def test_a_folder_of_volumes_gives_a_folder_of_volumes(source, output):
         write_volume(source / name)
     assert statuses(denoise_files(source, output)) == ["done"] * 6
     assert files_under(output).keys() == files_under(source).keys()
-    for name in names:
-        np.testing.assert_allclose(read_volume(output / name), denoise(VOLUME), rtol=0, atol=0.51)
+    for name in names:  # Formats with a header count their axes as nibabel does.
+        expected = denoise(VOLUME) if name == "e.npy" else denoise(VOLUME.T, slice_axis=2).T
+        np.testing.assert_allclose(read_volume(output / name), expected, rtol=0, atol=0.51)
     assert statuses(denoise_files(source, output)) == ["kept"] * 6
     write_volume(source / "d.mhd", VOLUME + 1)
     assert statuses(failure(source, output)) == ["failed"] + ["kept"] * 5

@@ -175,13 +175,13 @@ def _add_others(
     for other in others:
         path, relative = other.path, other.path.relative_to(root)
         result = target if to_file else target / relative
-        if dicom and (other.kind == "picture" or relative.parts[0] in export_folders):
+        if in_folder and (other.note or "").startswith(NOTE_START):
+            plan.outcomes.append(Outcome.skipped(path, ALREADY_DENOISED))
+        elif dicom and (other.kind == "picture" or relative.parts[0] in export_folders):
             reason = f"{other.kind} among DICOM files (name it as the input to denoise it)"
             plan.outcomes.append(Outcome.skipped(path, reason))
         elif other.outcome:
             plan.outcomes.append(other.outcome)
-        elif in_folder and (other.note or "").startswith(NOTE_START):
-            plan.outcomes.append(Outcome.skipped(path, ALREADY_DENOISED))
         elif result.resolve() in inputs:
             message = f"{path}: its result would replace an input. Choose another output."
             plan.outcomes.append(Outcome.failed(path, message, kind=other.kind))

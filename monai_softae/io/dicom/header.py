@@ -48,6 +48,8 @@ class Header:
         """Take the public elements, group lengths apart, of those that pydicom is reading."""
         for element in elements:
             tag = int(element.tag)
+            if not tag and not element.value:
+                raise ValueError("it holds zeros in place of attributes")
             if tag & 0x10000 or not tag & 0xFFFF or tag < 0x20000:
                 continue
             if isinstance(element, DataElement):  # A sequence of undefined length.

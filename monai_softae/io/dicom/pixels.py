@@ -128,6 +128,8 @@ class PixelFormat:
             values = self._decode_rle(frame)
         else:
             values = self._codec(frame)(frame)
+        if values.itemsize > self.dtype.itemsize:
+            raise ValueError("its compressed image has more bits than its header gives")
         values = values.astype(self.dtype, copy=False)
         # Clear the unused high bits or fill them with the sign, which most codecs know nothing of.
         unused = 8 * self.dtype.itemsize - self.bits

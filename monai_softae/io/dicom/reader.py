@@ -16,6 +16,8 @@ from monai_softae.io.dicom.header import Header
 
 PIXEL_DATA = 0x7FE00010
 MAX_DEFLATED_BYTES = 2**29
+_SOP_CLASS = 0x00080016
+_DIRECTORY = 0x0004  # The group of a DICOMDIR's records.
 
 # What pydicom, zlib and the codecs raise on bytes that are not what they should be.
 _DAMAGE = (
@@ -73,7 +75,7 @@ class DicomFile:
         meta: The file meta information, if any.
         start: The length of the preamble and prefix; ``None`` if the file is not DICOM.
         syntax: The transfer syntax.
-        stream: Positioned at the pixels once :meth:`parse` has returned.
+        stream: Positioned at the pixels once :meth:`parse_rest` has returned.
         pixel_bytes: The length that Pixel Data claims; ``None`` if the file ends without it.
     """
 
@@ -84,40 +86,46 @@ class DicomFile:
         self.syntax = ""
         self.pixel_bytes: int | None = None
 
-    def parse(self) -> None:
-        """Read everything before the pixels."""
+    def parse_class(self) -> None:
+        """Read as far as the SOP class, which is enough to pass over most other objects."""
         self.start = _find_start(self.stream.read(132))
         if self.start is None:
             raise ValueError("it does not start as DICOM does")
         self.stream.seek(self.start)
-        self._read(self.meta, lambda tag, vr, length: tag >> 16 != 2, little=True)
+        self._look_for_vr()
+        self._read(self.meta, lambda tag, *_: tag >> 16 != 2)
         self.syntax = self.meta.text("TransferSyntaxUID")
         if self.syntax == uid.DeflatedExplicitVRLittleEndian:
             self.stream = self._inflate()
-        elif not self.syntax:
-            big = self._peek().startswith(b"\0\x08")
+        first = self._look_for_vr()
+        if not self.syntax:
+            big = first.startswith(b"\0\x08")
             self.syntax = uid.ExplicitVRBigEndian if big else uid.ExplicitVRLittleEndian
+        self._read(self.header, lambda tag, *_: int(tag) > _SOP_CLASS or tag >> 16 == _DIRECTORY)
+
+    def parse_rest(self) -> None:
+        """Read on, as far as the pixels."""
+        offset = 0
 
         def at_pixels(tag: int, vr: str | None, length: int) -> bool:
-            if int(tag) != PIXEL_DATA:
-                return False
-            self.pixel_bytes, self._pixel_offset = length, self.stream.tell()
-            return True
+            nonlocal offset
+            if int(tag) == PIXEL_DATA:
+                self.pixel_bytes, offset = length, self.stream.tell()
+            return offset > 0
 
-        self._read(self.header, at_pixels, little=self.syntax != uid.ExplicitVRBigEndian)
-        if self.pixel_bytes is not None:
-            self.stream.seek(self._pixel_offset)
+        self._read(self.header, at_pixels)
+        self.stream.seek(offset)
 
-    def _peek(self) -> bytes:
+    def _look_for_vr(self) -> bytes:
+        """See whether the next attribute has a VR: files do not always keep to their syntax."""
         head = self.stream.read(6)
         self.stream.seek(-len(head), io.SEEK_CUR)
+        self._implicit = not (head[4:].isalpha() and head[4:].isupper())
         return head
 
-    def _read(self, header: Header, stop_when: Callable[..., bool], *, little: bool) -> None:
-        # Files do not always keep to the transfer syntax that they declare: look for a VR.
-        vr = self._peek()[4:]
-        implicit = not (vr.isalpha() and vr.isupper())
-        header.add(data_element_generator(self.stream, implicit, little, stop_when))
+    def _read(self, header: Header, stop_when: Callable[..., bool]) -> None:
+        little = self.syntax != uid.ExplicitVRBigEndian
+        header.add(data_element_generator(self.stream, self._implicit, little, stop_when))
 
     def _inflate(self) -> BinaryIO:
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)
@@ -138,5 +146,6 @@ def open_dicom(path: Path) -> Iterator[DicomFile]:
     """Open and parse a file. Errors inside the block are blamed on it."""
     with blamed_on(path), path.open("rb") as stream:
         file = DicomFile(path, stream)
-        file.parse()
+        file.parse_class()
+        file.parse_rest()
         yield file

@@ -20,7 +20,7 @@ from monai_softae.io.dicom.screen import (
     other_class,
     reason_to_skip,
 )
-from monai_softae.io.dicom.series import Series, Slice, describe_slices
+from monai_softae.io.dicom.series import Series, Slice, describe_slices, read_hu
 from monai_softae.io.walk import list_files
 
 NOT_DICOM = "not an image file"
@@ -28,7 +28,10 @@ NOT_DICOM = "not an image file"
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """What one file is: CT slices, something to skip, or damaged."""
+    """What one file is: CT slices, something to skip, or damaged.
+
+    A file that cannot even be opened is both damaged and not known to be DICOM.
+    """
 
     path: Path
     series: str = ""
@@ -52,6 +55,13 @@ class Scan:
     skipped: dict[Path, str] = field(default_factory=dict)
     damaged: dict[Path, str] = field(default_factory=dict)
 
+    def sound_series(self) -> list[Series]:
+        """Return the series, or raise a ``ValueError`` if any file is damaged."""
+        for problem in (*(series.problem for series in self.series), *self.damaged.values()):
+            if problem:
+                raise FileError(problem)
+        return self.series
+
 
 def find_series(path: str | PathLike[str]) -> list[Series]:
     """Return the CT series in a file or under a folder, denoised ones included.
@@ -60,11 +70,8 @@ def find_series(path: str | PathLike[str]) -> list[Series]:
         ValueError: If a file is damaged.
         OSError: If the path is missing or a folder cannot be listed.
     """
-    scan = group_series(examine(file, skip_denoised=False) for file in list_files(Path(path)))
-    for problem in (*(series.problem for series in scan.series), *scan.damaged.values()):
-        if problem:
-            raise FileError(problem)
-    return scan.series
+    files = list_files(Path(path))
+    return group_series(examine(file, skip_denoised=False) for file in files).sound_series()
 
 
 def examine(path: Path, *, skip_denoised: bool = True) -> Finding:
@@ -73,7 +80,7 @@ def examine(path: Path, *, skip_denoised: bool = True) -> Finding:
         with blamed_on(path), path.open("rb") as stream:
             return examine_open(DicomFile(path, stream), skip_denoised=skip_denoised)
     except FileError as error:
-        return Finding(path, damage=str(error))
+        return Finding(path, skip=NOT_DICOM, damage=str(error))
 
 
 def examine_open(file: DicomFile, *, skip_denoised: bool) -> Finding:
@@ -81,8 +88,11 @@ def examine_open(file: DicomFile, *, skip_denoised: bool) -> Finding:
     header, path = file.header, file.path
     try:
         with blamed_on(path):
-            file.parse()
-            reason = other_class(file) or reason_to_skip(header)
+            file.parse_class()
+            if reason := other_class(file):
+                return Finding(path, skip=reason)
+            file.parse_rest()
+            reason = reason_to_skip(header)
             if reason or (skip_denoised and is_denoised(header)):
                 return Finding(path, skip=reason or ALREADY_DENOISED)
             pixels = PixelFormat.of(file)
@@ -121,13 +131,15 @@ def group_series(findings: Iterable[Finding]) -> Scan:
         path, damage = finding.path, finding.damage
         neighbours = by_folder[path.parent]
         namesakes = neighbours.get(_pattern(path), set())
-        if finding.skip == NOT_DICOM and namesakes:
+        if finding.skip == NOT_DICOM and namesakes and not damage:
             damage = f"{path}: is named like the slices beside it, but is not DICOM. Restore it."
         if not damage:
             scan.skipped[path] = finding.skip or ""
             continue
         suspects = {finding.series} & series.keys()
-        if not finding.series:
+        if finding.skip:
+            suspects = namesakes
+        elif not finding.series:
             suspects = namesakes or set().union(*neighbours.values())
         if len(suspects) > 1:
             suspects = {uid for uid in suspects if _has_gap(series[uid])}
@@ -170,10 +182,10 @@ def _assemble(files: list[Finding], skipped: dict[Path, str]) -> Series:
 def _check_same_image(first: Finding, second: Finding) -> None:
     if filecmp.cmp(first.path, second.path, shallow=False):
         return
-    if len(first.slices) != len(second.slices) or not all(
-        a.position == b.position and np.array_equal(a.read()[0], b.read()[0])
-        for a, b in zip(first.slices, second.slices, strict=True)
-    ):
+    places = [[one.position for one in finding.slices] for finding in (first, second)]
+    frames = [read_hu(one.path, range(len(one.slices))) for one in (first, second)]
+    pairs = zip(*frames, strict=True)
+    if places[0] != places[1] or not all(np.array_equal(a[1], b[1]) for a, b in pairs):
         raise FileError(
             f"{second.path}: has the SOP Instance UID of {first.path}, but another image. "
             "Remove one of them, or give each image its own UID."

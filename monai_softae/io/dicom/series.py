@@ -1,7 +1,7 @@
 """Series and their slices: where they lie, and how to read them."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,7 +49,7 @@ class Slice:
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the slice as float32 Hounsfield units, and the mask of its padding."""
-        ((_, hu, padding),) = _read_frames(self.path, {self.frame})
+        ((_, hu, padding),) = read_hu(self.path, {self.frame})
         return hu, padding
 
 
@@ -90,7 +90,7 @@ class Series:
         hu = np.empty((len(chosen), *chosen[0].shape), np.float32)
         padding = np.empty(hu.shape, bool)
         for path, frames in places.items():
-            for frame, values, mask in _read_frames(path, set(frames)):
+            for frame, values, mask in read_hu(path, frames):
                 hu[frames[frame]], padding[frames[frame]] = values, mask
         return hu, padding
 
@@ -120,7 +120,8 @@ def describe_slices(file: DicomFile, pixels: PixelFormat) -> list[Slice]:
     ]
 
 
-def _read_frames(path: Path, wanted: set[int]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+def read_hu(path: Path, wanted: Collection[int]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Yield the index, Hounsfield units and padding of the ``wanted`` frames of a file."""
     with open_dicom(path) as file:
         pixels = PixelFormat.of(file)
         for frame, data in enumerate(itertools.islice(pixels.split(file), max(wanted) + 1)):

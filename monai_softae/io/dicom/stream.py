@@ -173,6 +173,7 @@ def derive_datasets(
         with output:
             output.seek(0)
             derived.append(dcmread(output))
+            derived[-1].buffer = None  # pydicom would keep it, and warn when copying.
     return derived
 
 

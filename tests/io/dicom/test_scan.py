@@ -184,6 +184,22 @@ def test_a_damaged_file_of_no_known_series_is_reported(tmp_path):
         find_series(tmp_path)
 
 
+def test_a_broken_link_is_reported_and_spoils_only_a_series_that_it_is_named_like(tmp_path):
+    write_series(tmp_path)
+    (tmp_path / "latest").symlink_to("nowhere")
+    found = scan(tmp_path)
+    assert (list(found.damaged), found.series[0].problem) == ([tmp_path / "latest"], None)
+    (tmp_path / "slice003.dcm").symlink_to("nowhere")
+    assert "slice003.dcm: cannot be read" in scan(tmp_path).series[0].problem
+
+
+def test_a_file_that_turns_to_zeros_is_not_read_to_its_end(tmp_path):
+    (path,) = write_series(tmp_path, 1)
+    os.truncate(path, 500)
+    os.truncate(path, 2**30)
+    assert "zeros in place of attributes" in examine(path).damage
+
+
 def test_a_real_export_is_sorted(real_data):
     found = scan(real_data / "scanners/philips-export")
     assert [(s.number, len(s.slices)) for s in found.series] == [(201, 4), (202, 4), (203, 4)]
