@@ -157,10 +157,8 @@ def run_jobs(jobs: Sequence[Job], settings: Settings, *, progress: bool) -> Iter
     ) as bar:
         for job in jobs:
             end = bar.n + job.slices
-            yield run_job(
-                job, settings, progress=lambda n, end=end: bar.update(min(n, end - bar.n))
-            )
-            bar.update(end - bar.n)
+            yield run_job(job, settings, progress=bar.update)
+            bar.update(end - bar.n)  # It was kept or failed, or its slices were miscounted.
 
 
 def run_job(
@@ -202,8 +200,13 @@ def run_job(
         )
     except (MemoryError, OSError, ValueError) as error:
         return _failure(job, error)
-    status = "done" if written else "kept"
-    return Outcome(status=status, source=source, kind=job.kind, target=job.target, slices=slices)
+    return Outcome(
+        status="done" if written else "kept",
+        source=source,
+        kind=job.kind,
+        target=job.target,
+        slices=slices,
+    )
 
 
 def summarise(plan: Plan, outcomes: Iterable[Outcome]) -> Summary:

@@ -47,34 +47,34 @@ def new_series(
         image.file_meta = FileMetaDataset()
         image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
         position = ((1 - columns) * spacing / 2, (1 - rows) * spacing / 2, index * thickness)
-        image.update(dict.fromkeys(_UNKNOWN))
-        image.update(
-            {
-                "SOPClassUID": uid.CTImageStorage,
-                "SOPInstanceUID": hashed_uid("image", str(seed), description, str(index)),
-                "SeriesInstanceUID": hashed_uid("series", str(seed), description),
-                "StudyInstanceUID": hashed_uid("study", str(seed)),
-                "FrameOfReferenceUID": hashed_uid("frame of reference", str(seed)),
-                "PatientName": "Phantom^Synthetic",
-                "PatientID": "PHANTOM",
-                "PatientPosition": "HFS",
-                "Modality": "CT",
-                "Manufacturer": PRODUCT,
-                "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
-                "SeriesDescription": description,
-                "SeriesNumber": 1,
-                "InstanceNumber": index + 1,
-                "ImagePositionPatient": [format_number_as_ds(float(x)) for x in position],
-                "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
-                "PixelSpacing": [format_number_as_ds(float(spacing))] * 2,
-                "SliceThickness": format_number_as_ds(float(thickness)),
-                "RescaleIntercept": 0,
-                "RescaleSlope": 1,
-                "RescaleType": "HU",
-                "WindowCenter": 40,
-                "WindowWidth": 400,
-            }
-        )
+        attributes = {
+            **dict.fromkeys(_UNKNOWN),
+            "SOPClassUID": uid.CTImageStorage,
+            "SOPInstanceUID": hashed_uid("image", str(seed), description, str(index)),
+            "SeriesInstanceUID": hashed_uid("series", str(seed), description),
+            "StudyInstanceUID": hashed_uid("study", str(seed)),
+            "FrameOfReferenceUID": hashed_uid("frame of reference", str(seed)),
+            "PatientName": "Phantom^Synthetic",
+            "PatientID": "PHANTOM",
+            "PatientPosition": "HFS",
+            "Modality": "CT",
+            "Manufacturer": PRODUCT,
+            "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
+            "SeriesDescription": description,
+            "SeriesNumber": 1,
+            "InstanceNumber": index + 1,
+            "ImagePositionPatient": [format_number_as_ds(float(x)) for x in position],
+            "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
+            "PixelSpacing": [format_number_as_ds(float(spacing))] * 2,
+            "SliceThickness": format_number_as_ds(float(thickness)),
+            "RescaleIntercept": 0,
+            "RescaleSlope": 1,
+            "RescaleType": "HU",
+            "WindowCenter": 40,
+            "WindowWidth": 400,
+        }
+        for keyword, value in attributes.items():
+            setattr(image, keyword, value)
         image.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
         series.append(image)
     return series

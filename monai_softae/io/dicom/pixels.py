@@ -5,7 +5,7 @@ import re
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydicom import uid
@@ -136,18 +136,18 @@ class PixelFormat:
         return values << unused >> unused if unused else values
 
     def _decode_rle(self, frame: bytes) -> np.ndarray:
-        return RLELosslessDecoder.as_array(
-            encapsulate([frame]),
-            decoding_plugin="pydicom",
-            rows=self.shape[0],
-            columns=self.shape[1],
-            number_of_frames=1,
-            samples_per_pixel=1,
-            bits_allocated=8 * self.dtype.itemsize,
-            bits_stored=self.bits,
-            pixel_representation=int(self.dtype.kind == "i"),
-            photometric_interpretation="MONOCHROME2",
-        )[0]
+        options: dict[str, Any] = {
+            "rows": self.shape[0],
+            "columns": self.shape[1],
+            "number_of_frames": 1,
+            "samples_per_pixel": 1,
+            "bits_allocated": 8 * self.dtype.itemsize,
+            "bits_stored": self.bits,
+            "pixel_representation": int(self.dtype.kind == "i"),
+            "photometric_interpretation": "MONOCHROME2",
+        }
+        data = encapsulate([frame])
+        return RLELosslessDecoder.as_array(data, decoding_plugin="pydicom", **options)[0]
 
     def _codec(self, frame: bytes) -> Callable[[bytes], np.ndarray]:
         """Choose the decoder, having checked what the decoders would take on trust."""

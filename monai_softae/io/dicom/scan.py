@@ -118,7 +118,7 @@ def group_series(findings: Iterable[Finding]) -> Scan:
     """Gather files into series, and charge each damaged file to the series that it spoils."""
     scan = Scan()
     members: dict[str, list[Finding]] = defaultdict(list)
-    others = []
+    others: list[Finding] = []
     for finding in findings:
         (members[finding.series] if finding.slices else others).append(finding)
     series = {uid: _assemble(files, scan.skipped) for uid, files in members.items()}

@@ -160,3 +160,22 @@ def test_enhanced_ct_stays_valid_enhanced_ct(tmp_path):
         own = source.PerFrameFunctionalGroupsSequence[index]
         assert groups.PlanePositionSequence == own.PlanePositionSequence
     assert not validator_errors(result.filename)
+
+
+def test_the_parts_of_a_concatenation_share_new_uids(tmp_path):
+    shared = {"ConcatenationUID": "1.2.3", "SOPInstanceUIDOfConcatenationSource": "1.2.4"}
+    legacy = uid.LegacyConvertedEnhancedCTImageStorage
+    parts = [
+        enhanced_dataset(ct_image(16)[None], SOPClassUID=legacy, SOPInstanceUID=name, **shared)
+        for name in ("1.2.5", "1.2.6")
+    ]
+    first, second = derived(tmp_path, parts)
+    assert first.SOPClassUID == legacy
+    for keyword, old in shared.items():
+        assert first[keyword].value == second[keyword].value != old
+
+
+def test_a_multi_energy_image_keeps_its_kind(tmp_path):
+    kind = ["ORIGINAL", "PRIMARY", "AXIAL", "VMI"]
+    (result,) = derived(tmp_path, [ct_dataset(ImageType=kind, MultienergyCTAcquisition="YES")])
+    assert result.ImageType == ["DERIVED", "SECONDARY", "AXIAL", "VMI"]
