@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from monai_softae.data.restyle import LARGEST_PIXEL, restyle
@@ -80,7 +81,7 @@ class Patches:
 
     A pair's noise is its difference. It is given a random sign and a shift of up to 8 pixels,
     and is added back to the better image. Each batch is a dictionary of ``image``, ``label``,
-    the slices' ``survey``, and ``variance``, that of each patch's noise.
+    each pixel's ``weight``, the slices' ``survey``, and ``variance``, that of each patch's noise.
 
     Args:
         pairs: Real pairs, or anything else with their ``load``.
@@ -92,6 +93,7 @@ class Patches:
         batch_size: Patches in a batch.
         size: Side of a patch.
         shapes: The share of patches that get random dots, lines and shapes.
+        emphasis: The extra weight, in the loss, of those shapes' finest parts.
         variety: The share that are moved to another dose, kernel and pixel size.
         resident: The most slices of each kind in memory. Of more, each epoch draws this many.
         seed: Seed of all the random choices.
@@ -112,6 +114,7 @@ class Patches:
         batch_size: int = 8,
         size: int = 64,
         shapes: float = 1 / 3,
+        emphasis: float = 0.0,
         variety: float = 0.0,
         resident: int = 256,
         seed: int = 0,
@@ -122,6 +125,7 @@ class Patches:
         self.network, self.device = network, choose_device(device)
         self.steps, self.batch_size, self.size = steps, batch_size, size
         self.shapes, self.variety, self.resident, self.seed = shapes, variety, resident, seed
+        self.emphasis = emphasis
         self.epoch = 1
         self._bank: _Bank | None = None
 
@@ -171,16 +175,24 @@ class Patches:
                 clean, noise, size=self.size, share=self.variety, generator=generator
             )
         variance = noise.var((1, 2)) + 0.1 * bank.variances[slices] + 1e-6
+        weight = torch.ones_like(clean)
         if self.shapes:
-            height = chance(self.shapes, (count,), generator) * variance.sqrt()
-            clean = clean + height[:, None, None] * random_shapes(count, self.size, generator)
-        pair = torch.stack([clean + noise, clean])
+            # Sharp kernels are chosen to show fine detail, so it counts for more in their patches.
+            # This ratio is about 0.5 for a body kernel, and 2 for white noise.
+            sharpness = (noise.diff().var((1, 2)) / variance).clamp(0.5, 2)
+            present = chance(self.shapes * sharpness, (count,), generator)
+            shapes = present[:, None, None] * random_shapes(count, self.size, generator)
+            clean = clean + variance.sqrt()[:, None, None] * shapes
+            fine = (shapes - F.avg_pool2d(shapes, 5, stride=1, padding=2)).abs()
+            weight = 1 + self.emphasis * sharpness[:, None, None] * (fine / 2).clamp(max=1).square()
+        pair = torch.stack([clean + noise, clean, weight])
         for turned in (lambda x: x.flip(-1), lambda x: x.flip(-2), lambda x: x.mT):
             pair = torch.where(integers(0, 2, count, 1, 1) == 1, turned(pair), pair)
-        image, label = pair.contiguous().unsqueeze(2)
+        image, label, weight = pair.contiguous().unsqueeze(2)
         return {
             "image": image,
             "label": label,
+            "weight": weight,
             "survey": bank.surveys[slices],
             "variance": variance,
         }

@@ -21,7 +21,7 @@ def log_uniform(
     return uniform(math.log(low), math.log(high), shape, generator).exp()
 
 
-def chance(probability: float, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+def chance(probability: float | Tensor, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
     """Draw 1 with ``probability``, and otherwise 0."""
     return (uniform(0, 1, shape, generator) < probability).float()
 

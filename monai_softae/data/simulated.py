@@ -34,7 +34,7 @@ def simulate_pairs(
     folders: str | PathLike[str] | Sequence[str | PathLike[str]],
     *,
     dose: float = 0.25,
-    per_series: int = 32,
+    per_series: int = 48,
     seed: int = 0,
 ) -> list[SimulatedPair]:
     """Return a pair for evenly spread slices of each CT series under some folders.

@@ -75,17 +75,24 @@ class Synthesis(nn.Module):
     def accumulate(self, planes: Tensor | None, layer: int, subbands: Tensor) -> Tensor:
         """Add one layer's share to ``planes``, which is None at first."""
         weight = self.weight[layer]
-        matrix = (weight - weight.mean(1, keepdim=True)).flatten(0, 1)
-        pixels = subbands.movedim(1, -1).flatten(0, -2).T
-        return matrix @ pixels if planes is None else planes.addmm_(matrix.to(planes), pixels)
+        # One product for each row of pixels rounds alike however many threads there are.
+        rows = subbands.movedim(1, -1).flatten(0, -3).mT
+        matrix = (weight - weight.mean(1, keepdim=True)).flatten(0, 1).to(rows.dtype)
+        matrix = matrix.expand(rows.shape[0], -1, -1)
+        if planes is None:
+            return torch.bmm(matrix, rows)
+        return planes.baddbmm_(matrix, rows)
 
     def forward(self, planes: Tensor, gain: Tensor) -> Tensor:
         """Return the image, with the subbands multiplied by ``gain``, ``(batch, 1, *spatial)``."""
         batch, _, *size = gain.shape
-        planes = planes.view(self.weight.shape[1], -1, batch, *size) * gain[:, 0]
+        planes = planes.view(batch, *size[:-1], *self.weight.shape[1:3], size[-1])
         shifts = itertools.product(range(3), repeat=len(size))
-        image = sum(
-            F.pad(plane, [side for shift in taps[::-1] for side in (2 - shift, shift)])
-            for plane, taps in zip(planes.unbind(1), shifts, strict=True)
+        image, *others = (
+            F.pad(
+                plane.movedim(-2, 1) * gain,
+                [side for shift in taps[::-1] for side in (1 - shift, shift - 1)],
+            )
+            for plane, taps in zip(planes.unbind(-2), shifts, strict=True)
         )
-        return F.pad(image, [-1] * 2 * len(size)).transpose(0, 1)  # type: ignore[arg-type]
+        return sum(others, image)

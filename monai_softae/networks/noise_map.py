@@ -6,10 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from monai_softae.networks.activations import per_channel
-import os
-
-P = float(os.environ.get("POW", 0.5))
 
 BLOCK = 4
 # The least noise, as a share of the image's standard deviation: about 0.2 HU on a body slice.
@@ -84,10 +80,10 @@ def _block_mean(x: Tensor) -> Tensor:
 class NoiseMap(nn.Module):
     r"""The noise level :math:`\sigma` at each pixel.
 
-    Each pixel's coefficients give an amplitude: their root mean square, under learned weights
-    that sum to 1. Its harmonic mean over 3 blocks of 4 pixels a side heeds the quiet pixels
-    most. Then come a minimum over ``window`` blocks and a geometric mean over 5. The quiet
-    pixels and the minimum are what tell noise, which is everywhere, from anatomy, which has
+    Each pixel's coefficients give an energy: their mean square, under learned weights that sum
+    to 1. Its harmonic mean over blocks of 4 pixels a side heeds the quiet pixels most. Then come
+    a geometric mean over 3 blocks, a minimum over ``window`` and a geometric mean over 5. The
+    quiet pixels and the minimum are what tell noise, which is everywhere, from anatomy, which has
     gaps. Padding and clipped pixels are left out; with nothing else in reach, the noise is nil.
 
     Args:
@@ -122,24 +118,13 @@ class NoiseMap(nn.Module):
         """
         weights = self.mix.softmax(0) / self.scale.square()
         usable = 1 - unusable
-        share = _window_mean(_block_mean(usable), 1)
-        if P == 0:
-            level = 0.5 * _window_mean(
-                (
-                    torch.log1p(
-                        _block_mean(details * details) / self.scale.view(-1, 1, 1) ** 2 / _FLOOR**2
-                    )
-                    * per_channel(self.mix.softmax(0), details)
-                ).sum(1, keepdim=True),
-                1,
-            )
-        else:
-            energy = ((details * details).movedim(1, -1) @ weights).unsqueeze(1)
-            quietness = (1 + energy / _FLOOR**2).pow(-P) * usable
-            # Logarithms of sigma over its floor, so that 0 means no noise.
-            level = -torch.log(
-                (_window_mean(_block_mean(quietness), 1) + 1e-12) / (share + 1e-12)
-            ) / (2 * P)
+        energy = ((details * details).movedim(1, -1) @ weights).unsqueeze(1)
+        share = _block_mean(usable)
+        quietness = _block_mean(usable / (1 + energy / _FLOOR**2))
+        # Logarithms of sigma over its floor, so that 0 means no noise.
+        level = 0.5 * torch.log((share + 1e-15) / (quietness + 1e-15))
+        level, share = _window_mean(level * share, 1), _window_mean(share, 1)
+        level = level / share.clamp(min=1e-3)
         level = -dilate(-(level + _UNKNOWN * (share < 0.6)), self.radius)
         known = (level < _UNKNOWN / 2).to(level.dtype)
         level = _window_mean(level * known, 2) / _window_mean(known, 2).clamp(min=1e-3)

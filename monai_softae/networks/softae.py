@@ -1,7 +1,6 @@
 """The soft autoencoder of Fan et al., and its noise-adaptive form."""
 
 import copy
-import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
@@ -23,7 +22,6 @@ from monai_softae.networks.noise_map import (
 _CONVOLVE = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
 _CHANNELS_LAST = {2: torch.channels_last, 3: torch.channels_last_3d}
 _MOST_WEIGHTS = 100_000_000
-KEPT = bool(os.environ.get("KEPT"))
 
 
 class Trace(NamedTuple):
@@ -47,7 +45,7 @@ class SoftAE(Restorer):
 
     The default is noise-adaptive. Its first filters :math:`W_1` have zero mean, and their
     coefficients are divided by a map :math:`\sigma` of the local noise. Zero-mean filters
-    :math:`S_k` turn what every second layer's thresholds removed back into an image:
+    :math:`S_k` turn what each layer's thresholds removed back into an image:
 
     .. math::
 
@@ -75,7 +73,7 @@ class SoftAE(Restorer):
 
     Example:
         >>> sum(weight.numel() for weight in SoftAE().parameters())
-        12208
+        10176
         >>> paper = SoftAE(channels=8, dilations=[1] * 17, noise_adaptive=False)
         >>> paper(torch.rand(1, 1, 21, 34)).shape
         torch.Size([1, 1, 21, 34])
@@ -87,7 +85,7 @@ class SoftAE(Restorer):
         in_channels: int = 1,
         *,
         channels: int = 16,
-        dilations: Sequence[int] = (1, 1, 2, 2, 4, 1),
+        dilations: Sequence[int] = (1, 1, 2, 3, 2),
         act: str = "soft",
         threshold: float | None = None,
         noise_adaptive: bool = True,
@@ -126,10 +124,9 @@ class SoftAE(Restorer):
         self.activations = nn.ModuleList(activation(outermost=k == 0) for k in range(depth))
         if noise_adaptive:
             self.noise_map = NoiseMap(channels=channels, window=noise_window)
-            self.taps = range(depth)[:: -int(os.environ.get("TAP", 2))][::-1]
             self.synthesis = Synthesis(
                 spatial_dims=spatial_dims,
-                layers=len(self.taps),
+                layers=depth,
                 channels=channels,
                 out_channels=in_channels,
             )
@@ -224,10 +221,7 @@ class SoftAE(Restorer):
         if self.noise_adaptive:
             planes = None
             for index, (before, after) in layers:
-                if index in self.taps:
-                    planes = self.synthesis.accumulate(
-                        planes, self.taps.index(index), after if KEPT else before - after
-                    )
+                planes = self.synthesis.accumulate(planes, index, before - after)
             return image + self.synthesis(planes, unit)
         shortcuts = {0: self._normalise(image, valid)}
         for index, (_, after) in layers:
@@ -257,8 +251,7 @@ class SoftAE(Restorer):
                 folded.noise_map.rescale(1 / threshold)
             else:
                 weight *= per_channel(previous, weight)
-            if index in self.taps:
-                folded.synthesis.weight[self.taps.index(index)] *= threshold
+            folded.synthesis.weight[index] *= threshold
             folded.activations[index] = nn.Softshrink(1.0)
             previous = threshold
         return folded
