@@ -1,7 +1,6 @@
 """``softae evaluate``: PSNR, SSIM and RMSE on pairs of low-dose and full-dose slices."""
 
 import argparse
-import json
 from pathlib import Path
 
 from monai_softae.commands import add_device_argument
@@ -47,7 +46,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Score the models, and print the table or the JSON."""
     from monai_softae.data.pairs import find_pairs
-    from monai_softae.io.atomic import staged_file
     from monai_softae.quality.evaluation import evaluate
     from monai_softae.quality.results import check_free
 
@@ -62,8 +60,6 @@ def run(arguments: argparse.Namespace) -> None:
         device=arguments.device,
         progress=True,
     )
-    text = json.dumps(result.as_dict(), indent=1)
-    print(text if arguments.json == "-" else result.table())
+    print(result.to_json() if arguments.json == "-" else result.table())
     if target:
-        with staged_file(target) as path:
-            path.write_text(text + "\n", encoding="utf-8")
+        result.save(target)

@@ -83,10 +83,7 @@ def dicom_stacks(files: list[Path], base: Path, *, skip_denoised: bool) -> Itera
     """Yield the CT series among the files of one folder under ``base``."""
     folder = files[0].parent.relative_to(base)
     scan = group_series(examine(file, skip_denoised=skip_denoised) for file in files)
-    for problem in (*(series.problem for series in scan.series), *scan.damaged.values()):
-        if problem:
-            raise ValueError(problem)
-    for series in scan.series:
+    for series in scan.sound_series():
         header = series.header()
         identifier, name = (str(header.get(key) or "") for key in ("PatientID", "PatientName"))
         known = _folder_patient(folder) if _NO_ID.fullmatch(identifier) else identifier

@@ -1,10 +1,12 @@
 """Score denoisers on a data set of pairs, beside their input."""
 
+import json
 import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from tqdm import tqdm
 
 from monai_softae.data.pairs import Pair, find_pairs
 from monai_softae.inference import check_strength
+from monai_softae.io.atomic import staged_file
 from monai_softae.quality.denoisers import (
     Denoiser,
     blend,
@@ -22,7 +25,8 @@ from monai_softae.quality.denoisers import (
 from monai_softae.quality.metrics import Scores, score, window_of
 from monai_softae.quality.results import plain
 
-ModelName = str | PathLike[str]
+#: Bundles, by name or folder; or a mapping from names to any denoisers.
+Models = str | PathLike[str] | Sequence[str | PathLike[str]] | Mapping[str, Denoiser]
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,15 @@ class Evaluation:
             }
         )
 
+    def to_json(self) -> str:
+        """Return :meth:`as_dict` as text."""
+        return json.dumps(self.as_dict(), indent=1)
+
+    def save(self, target: Path) -> None:
+        """Write the JSON, in place of any file of that name."""
+        with staged_file(target) as path:
+            path.write_text(self.to_json() + "\n", encoding="utf-8")
+
     def table(self) -> str:
         """Return a table of every slice's scores, with their means last."""
         lines = [("slice", "image", "PSNR dB", "gain dB", "SSIM", "RMSE HU")]
@@ -100,9 +113,39 @@ class Evaluation:
         return "\n".join(text)
 
 
+class Scorer:
+    """Scores one pair at a time. Its arguments are those of :func:`evaluate`."""
+
+    def __init__(
+        self,
+        models: Models,
+        *,
+        protocol: str = "default",
+        strength: float = 1.0,
+        device: str | None = None,
+    ) -> None:
+        window_of(protocol)
+        self.protocol, self.strength = protocol, check_strength(strength)
+        if not isinstance(models, Mapping):
+            names = [models] if isinstance(models, str | PathLike) else models
+            models = {os.fspath(name): load_ct_model(name, device) for name in names}
+        self.models = models
+
+    def __call__(self, pair: Pair) -> Row:
+        low, full, padding = pair.load()
+        levelled = level_padding(low, padding)
+        scores = {}
+        for name, denoiser in self.models.items():
+            output = np.where(padding, low, denoise_slices(denoiser, levelled)[0])
+            scores[name] = score(blend(low, output, self.strength), full, protocol=self.protocol)
+        label = f"{pair.patient}/{pair.low.path.name}"
+        label += f"[{pair.low.frame}]" if pair.low.frame else ""
+        return Row(label, score(low, full, protocol=self.protocol), scores)
+
+
 def evaluate(
     dataset: str | PathLike[str] | Sequence[Pair],
-    models: ModelName | Sequence[ModelName] | Mapping[str, Denoiser] = "ldct_softae",
+    models: Models = "ldct_softae",
     *,
     protocol: str = "default",
     strength: float = 1.0,
@@ -119,26 +162,12 @@ def evaluate(
         device: Where bundles run. By default a GPU where there is one.
         progress: Show a progress bar on a terminal.
     """
-    window_of(protocol)
-    strength = check_strength(strength)
-    if not isinstance(models, Mapping):
-        names = [models] if isinstance(models, str | PathLike) else models
-        models = {os.fspath(name): load_ct_model(name, device) for name in names}
+    scorer = Scorer(models, protocol=protocol, strength=strength, device=device)
     pairs = find_pairs(dataset) if isinstance(dataset, str | PathLike) else dataset
     if not pairs:
         raise ValueError("There are no pairs to score.")
-    rows = []
-    for pair in tqdm(pairs, unit="slice", leave=False, disable=None if progress else True):
-        low, full, padding = pair.load()
-        levelled = level_padding(low, padding)
-        scores = {}
-        for name, denoiser in models.items():
-            output = np.where(padding, low, denoise_slices(denoiser, levelled)[0])
-            scores[name] = score(blend(low, output, strength), full, protocol=protocol)
-        label = f"{pair.patient}/{pair.low.path.name}"
-        label += f"[{pair.low.frame}]" if pair.low.frame else ""
-        rows.append(Row(label, score(low, full, protocol=protocol), scores))
-    return Evaluation(protocol, strength, rows)
+    bar = tqdm(pairs, unit="slice", leave=False, disable=None if progress else True)
+    return Evaluation(protocol, scorer.strength, [scorer(pair) for pair in bar])
 
 
 def _mean(scores: list[Scores]) -> Scores:

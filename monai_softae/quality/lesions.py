@@ -73,6 +73,11 @@ class TaskTransfer:
     f50_before: float | None
     f50_after: float | None
 
+    @property
+    def f50_kept(self) -> float | None:
+        """The 50% frequency after, over that before."""
+        return self.f50_after / self.f50_before if self.f50_after and self.f50_before else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
@@ -124,7 +129,7 @@ class Trial:
         radius = radial_frequency(size, self.spacing).ravel()
         power, cross = (np.abs(given) ** 2).ravel(), (got * given.conj()).real.ravel()
         frequency = np.linspace(0, 0.5 / as_spacing(self.spacing).max(), _POINTS)
-        width = 0.2 / self.lesion.diameter  # a fifth of the gap between zeros
+        width = 0.1 / self.lesion.diameter  # a tenth of the gap between zeros
         centres, ratios = [0.0], [cross[0] / power[0]]
         for target in frequency:
             band = np.exp(-0.5 * ((radius - target) / width) ** 2)

@@ -111,7 +111,8 @@ def noise_power_spectrum(patches: ArrayLike, *, spacing: Spacing) -> Spectrum:
         \left\langle |\mathcal{F}\{w \cdot (\text{patch} - \text{plane})\}|^2 \right\rangle
 
     The window :math:`w` tapers each patch's rim, so that a steep spectrum does not leak into
-    higher frequencies. The integral over :math:`u` and :math:`v` is the variance.
+    higher frequencies. The integral over :math:`u` and :math:`v` is the variance. Removing
+    the plane lowers the estimate under about one cycle a patch.
     """
     noise = detrend(as_slices(patches).astype(np.float64))
     steps = as_spacing(spacing)

@@ -13,7 +13,7 @@ from monai_softae.quality.denoisers import Spacing, as_spacing
 TISSUES = {
     "soft tissue": (-30.0, 200.0),
     "fat": (-300.0, -30.0),
-    "contrast or bone": (200.0, 4000.0),
+    "bone or iodine": (200.0, 4000.0),
     "lung or foam": (-950.0, -300.0),
     "air": (-1100.0, -950.0),
 }

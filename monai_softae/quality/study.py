@@ -115,7 +115,7 @@ class Study:
         *,
         spacing: Spacing,
         lesions: Sequence[Lesion] = LESIONS,
-        sites: int = 1000,
+        sites: int = 2000,
     ) -> None:
         self.images = as_slices(images)
         self.spacing = tuple(as_spacing(spacing).tolist())
