@@ -2,15 +2,17 @@
 
 from collections.abc import Hashable, Mapping
 from os import PathLike
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from monai.config import KeysCollection
 from monai.data import MetaTensor, get_track_meta
-from monai.transforms import MapTransform, Transform
+from monai.transforms import MapTransform, Randomizable, RandomizableTransform, Transform
 from monai.utils import TransformBackends, convert_to_tensor
 
-from monai_softae.inference import check_strength, choose_device
+from monai_softae.data.dose import check_dose, pixel_size, simulate_noise
+from monai_softae.inference import check_strength, choose_device, find_padding
 from monai_softae.inference.arrays import denoise
 from monai_softae.inference.bundles import find_bundle
 from monai_softae.inference.model import load_model
@@ -117,3 +119,104 @@ class Denoised(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         """Return a copy of ``data`` with the images denoised."""
         return {**data, **{key: self.denoise(data[key]) for key in self.key_iterator(data)}}
+
+
+class RandLowDose(RandomizableTransform):
+    """Add the noise of a random lower dose to a channel-first CT image or volume in HU.
+
+    Level and texture are calibrated from each slice's own noise, and the streaks from its
+    anatomy. So apply it to whole slices, before cropping, resampling or scaling.
+
+    Args:
+        dose: A fraction of the image's dose, or the range in which to draw one, log-uniformly.
+        prob: The probability of adding noise.
+        slice_axis: As for :class:`Denoise`.
+
+    Example:
+        >>> image = 40 + 10 * torch.randn(1, 64, 64)
+        >>> bool(17 < RandLowDose(dose=0.25)(image).std() < 24)
+        True
+    """
+
+    backend: ClassVar = [TransformBackends.NUMPY]  # type: ignore[misc]
+
+    def __init__(
+        self,
+        *,
+        dose: float | tuple[float, float] = (0.1, 1.0),
+        prob: float = 1.0,
+        slice_axis: int | None = None,
+    ) -> None:
+        super().__init__(prob)
+        self.doses = [check_dose(bound) for bound in np.broadcast_to(dose, 2)]
+        self.slice_axis = slice_axis
+
+    def randomize(self, data: Any = None) -> None:
+        """Draw whether to add noise, the dose, and the seed of the noise."""
+        super().randomize(data)
+        first, last = self.doses
+        self._dose = float(np.clip(first * (last / first) ** self.R.rand(), *sorted(self.doses)))
+        self._seed = self.R.randint(2**31 - 1)
+
+    def __call__(self, data: Any, randomize: bool = True) -> torch.Tensor:
+        """Return the ``(channels, H, W[, D])`` image, as floats whether noisier or not."""
+        image = convert_to_tensor(data, track_meta=get_track_meta())
+        image = image if image.is_floating_point() else image.float()
+        axis = _slice_axis(data if isinstance(data, torch.Tensor) else image, self.slice_axis)
+        if randomize:
+            self.randomize()
+        if not self._do_transform:
+            return image
+        steps = data.affine[:-1, :-1].norm(dim=0).tolist() if isinstance(data, MetaTensor) else []
+        in_plane = [step for index, step in enumerate(steps[: image.ndim - 1], 1) if index != axis]
+        spacing = pixel_size(in_plane)
+        slices = np.moveaxis(image.detach().float().cpu().numpy(), axis, 0)
+        noise, rng = np.empty_like(slices), np.random.default_rng(self._seed)
+        for index in np.ndindex(slices.shape[:-2]):
+            hu = slices[index]
+            noise[index] = simulate_noise(
+                hu, dose=self._dose, spacing=spacing, rng=rng, padding=find_padding(hu)
+            )
+        return image + torch.as_tensor(np.moveaxis(noise, 0, axis)).to(image.device, image.dtype)
+
+
+class RandLowDosed(Randomizable, MapTransform):
+    """:class:`RandLowDose` for the images under ``keys`` of a dictionary, which share one draw.
+
+    Args:
+        keys: The images to add noise to.
+        allow_missing_keys: Whether a key may be absent.
+
+    The other arguments are those of :class:`RandLowDose`.
+    """
+
+    backend = RandLowDose.backend
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        *,
+        dose: float | tuple[float, float] = (0.1, 1.0),
+        prob: float = 1.0,
+        slice_axis: int | None = None,
+        allow_missing_keys: bool = False,
+    ) -> None:
+        MapTransform.__init__(self, keys, allow_missing_keys)
+        self.lower = RandLowDose(dose=dose, prob=prob, slice_axis=slice_axis)
+
+    def set_random_state(
+        self, seed: int | None = None, state: np.random.RandomState | None = None
+    ) -> Self:
+        """Seed the draws."""
+        self.lower.set_random_state(seed, state)
+        return self
+
+    def randomize(self, data: Any = None) -> None:
+        """Make the draw that all keys share."""
+        self.lower.randomize(data)
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        """Return a copy of ``data`` with noise added to the images."""
+        self.randomize()
+        keys = self.key_iterator(data)
+        return {**data, **{key: self.lower(data[key], randomize=False) for key in keys}}

@@ -3,6 +3,8 @@
 Only the noise is reconstructed, so its streaks follow the anatomy and the anatomy is untouched.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from monai_softae.data.dose_beam import Beam
@@ -28,6 +30,14 @@ def check_dose(dose: float) -> float:
     return float(dose)
 
 
+def pixel_size(spacing: Sequence[float] | None) -> float:
+    """Return one size in millimetres for a file's pixel spacing; a usual one if it has none.
+
+    The size shapes the streaks. The level and the texture of the noise hardly depend on it.
+    """
+    return float(np.mean(spacing)) if spacing and min(spacing) > 0 else 0.7
+
+
 class SliceNoise:
     r"""The noise of one slice, calibrated from the slice itself.
 
@@ -41,6 +51,7 @@ class SliceNoise:
 
     Attributes:
         kernel: The reconstruction kernel that explains the texture of the slice's noise.
+        found: Whether the slice has any noise. If not, all draws are zero.
     """
 
     def __init__(
@@ -62,6 +73,7 @@ class SliceNoise:
             spacing=spacing,
             ray_variance=lambda *point: self._beam.mean_through(photon + electronic, *point),
         )
+        self.found = level > 0
         self._photon, self._electronic = level * photon, level * electronic
 
     def added(self, dose: float, rng: np.random.Generator) -> np.ndarray:

@@ -8,6 +8,8 @@ from monai_softae.data.projection import Kernel, projector
 
 #: Width of the phantom's image in millimetres.
 FIELD_OF_VIEW = 360.0
+#: The CT number of its liver.
+LIVER = 105
 
 _AIR, _FAT, _MUSCLE, _BLOOD, _MARROW, _BONE = -1000, -100, 55, 190, 160, 850
 _BODY_KERNEL = Kernel(cutoff=0.42)
@@ -55,7 +57,7 @@ def _paint_organs(canvas: _Canvas, cavity: np.ndarray) -> None:
     hu, ellipse = canvas.hu, canvas.ellipse
     liver = ellipse(-86, -8, 62, 84, 12) | ellipse(-28, -64, 68, 32, -8)
     liver &= cavity & ~ellipse(-58, 48, 32, 38, 30)
-    hu[liver] = 105
+    hu[liver] = LIVER
     for vessel in [
         (-52, -26, 19, 4.5, 20),
         (-80, -36, 15, 2.4, 15),

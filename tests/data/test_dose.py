@@ -4,7 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monai_softae.data.dose import SliceNoise, simulate_noise, streak_noise
+from monai_softae.data.pairs import find_pairs
 from monai_softae.data.projection import Kernel
+from scripts.check_simulation import ratios
 
 SIZE, SPACING = 192, 0.7
 DOWN, ACROSS = np.mgrid[:SIZE, :SIZE] - (SIZE - 1) / 2
@@ -131,3 +133,12 @@ def test_any_noisy_slice_gets_noise_of_its_own_order(shape, spacing, mean, level
 def test_refusals(image, options, message):
     with pytest.raises(ValueError, match=message):
         simulate_noise(image, rng=rng(), **{"dose": 0.5, "spacing": 1.0, **options})
+
+
+def test_simulated_quarter_dose_matches_real_patients_that_it_was_not_built_on(real_data):
+    pairs = find_pairs(real_data / "mayo" / "train")
+    found = ratios(pair for pair in pairs if pair.patient in ("L192", "L286"))
+    assert {kernel for _, kernel in found} == {"B30f", "D45f"}
+    level, frequency = np.concatenate(list(found.values())).T
+    np.testing.assert_allclose(level, 1, atol=0.15)
+    np.testing.assert_allclose(frequency, 1, atol=0.1)

@@ -1,0 +1,48 @@
+"""``softae simulate``: a real series, as it would look at a lower dose."""
+
+import argparse
+import sys
+import time
+import warnings
+
+HELP = "Add the noise of a lower dose to DICOM CT series."
+EXAMPLE = "softae simulate export quarter --dose 0.25"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    parser.add_argument("input", metavar="INPUT", help="a DICOM file, or a folder to search")
+    parser.add_argument("output", metavar="OUTPUT", help="a folder for the simulated series")
+    parser.add_argument(
+        "--dose",
+        type=float,
+        required=True,
+        help="the new dose as a fraction of the input's, from 0.01 to 1",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="decides the noise (default: 0)")
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace series that were made with another dose or seed",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Simulate, and print the summary."""
+    from monai_softae.data.dose_files import simulate_files
+    from monai_softae.io.summary import Summary
+
+    warnings.filterwarnings("ignore", module="pydicom")  # They quote values from the files.
+    started = time.monotonic()
+    outcomes = simulate_files(
+        arguments.input,
+        arguments.output,
+        dose=arguments.dose,
+        seed=arguments.seed,
+        overwrite=arguments.overwrite,
+        progress=True,
+    )
+    summary = Summary(tuple(outcomes), time.monotonic() - started)
+    failed = bool(summary.having("failed"))
+    print(summary.text(verb="Simulated"), file=sys.stderr if failed else sys.stdout)
+    return int(failed)
