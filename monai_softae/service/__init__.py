@@ -1,0 +1,1 @@
+"""Front ends for a clinical pipeline: the DICOM node, and the MONAI Deploy operator."""
