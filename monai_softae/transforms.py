@@ -26,7 +26,7 @@ def _slice_axis(image: torch.Tensor, chosen: int | None) -> int:
     """
     if image.ndim not in (3, 4):
         raise ValueError(
-            f"Expected (channels, H, W) or (channels, H, W, D), got the shape {tuple(image.shape)}. "
+            f"Expected (channels, H, W) or (channels, H, W, D), got shape {tuple(image.shape)}. "
             "Put EnsureChannelFirst before this transform."
         )
     if image.ndim == 3:

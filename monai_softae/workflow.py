@@ -159,7 +159,13 @@ class Denoising(Evaluator):
         if plan is None:
             from monai_softae.demo import run_demo
 
-            self.state.summary = run_demo(self.jobs.target or "softae-demo", settings)
+            self.state.summary = run_demo(
+                self.jobs.target or "softae-demo",
+                model=settings.model or "ldct_softae",
+                strength=settings.strength,
+                device=settings.device,
+                overwrite=settings.overwrite,
+            )
         else:
             self._done: list[pipeline.Outcome] = []
             self._outcomes = pipeline.run_jobs(plan.jobs, settings, progress=True)
