@@ -5,10 +5,10 @@ import torch
 from monai_softae.networks.dictionary import Dictionary
 
 
-def random_dictionary(*, seed=0, bend=0.4, **options):
+def random_dictionary(*, seed=0, bend=0.4, regular=False, **options):
     """Return a float64 dictionary with any angles, and slopes within ``bend`` of 1."""
     torch.manual_seed(seed)
-    dictionary = Dictionary(**options).double()
+    dictionary = Dictionary(regular=regular, **options).double()
     for lattice in dictionary.lattices:
         lattice.angles.data.uniform_(-torch.pi, torch.pi)
     dictionary.slopes.data.uniform_(1 - bend, 1 + bend)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from monai_softae.networks.band_thresholds import WINDOW, AdaptiveThresholds, FixedThresholds
 from monai_softae.networks.base import Restorer
 from monai_softae.networks.borders import fill_gaps, mirror
-from monai_softae.networks.dictionary import Dictionary
+from monai_softae.networks.dictionary import Dictionary, per_level
 from monai_softae.networks.ista import shrink
 from monai_softae.networks.lattice import BANDS
 from monai_softae.networks.noise_map import NoiseMap, survey_image, unpack_survey, unusable_pixels
@@ -18,7 +18,7 @@ from monai_softae.networks.white_noise import white_noise_level
 # Brightness and two colour differences. The rows are orthonormal, so white noise stays white.
 _PLANES = {1: [[1.0]], 3: [[1.0, 1.0, 1.0], [1.0, 0.0, -1.0], [1.0, -2.0, 1.0]]}
 _LEAST_NOISE = 1e-6  # as a share of the image's standard deviation
-_LIMITS = {"levels": (1, 8), "order": (0, 32), "steps": (1, 1000)}
+_MOST_STEPS = 1000
 
 
 class CNLD(Restorer):
@@ -38,11 +38,12 @@ class CNLD(Restorer):
     Args:
         in_channels: 1, or 3 for colour, which is split into brightness and two differences.
         levels: Levels of the filter bank.
-        order: Its polyphase order. The filters have ``2 * order + 2`` taps.
+        order: Its polyphase order: one number, or one for each level, the finest first. The
+            filters have ``2 * order + 2`` taps.
         regular: Tie the angles so that a constant image has no detail.
+        start: The wavelet that training starts from: ``haar`` or ``symlet``.
         steps: Steps of ISTA.
-        threshold: The thresholds over each band's noise: one number, or one for each level,
-            the finest first.
+        threshold: The thresholds over each band's noise: one number, or one for each level.
         adaptive: Learn thresholds for each band and step, which fall where the image is busy.
             ``threshold`` is then where they start.
         local_noise: Map the noise of each level pixel by pixel, as CT needs. Otherwise the
@@ -61,8 +62,9 @@ class CNLD(Restorer):
         *,
         in_channels: int = 1,
         levels: int = 4,
-        order: int = 1,
-        regular: bool = False,
+        order: int | Sequence[int] = 1,
+        regular: bool = True,
+        start: str = "haar",
         steps: int = 3,
         threshold: float | Sequence[float] = 1.5,
         adaptive: bool = False,
@@ -71,16 +73,13 @@ class CNLD(Restorer):
         super().__init__()
         if in_channels not in _PLANES:
             raise ValueError(f"in_channels must be 1 or 3, got {in_channels}.")
-        for (name, (least, most)), value in zip(
-            _LIMITS.items(), (levels, order, steps), strict=True
-        ):
-            if not (isinstance(value, int) and least <= value <= most):
-                raise ValueError(f"{name} must be a whole number from {least} to {most}: {value}.")
-        multiples = list(threshold) if isinstance(threshold, Sequence) else [threshold] * levels
-        if len(multiples) != levels or not all(multiple > 0 for multiple in multiples):
-            raise ValueError(f"threshold must be 1 or {levels} positive numbers, got {threshold}.")
+        if not (isinstance(steps, int) and 1 <= steps <= _MOST_STEPS):
+            raise ValueError(f"steps must be a whole number from 1 to {_MOST_STEPS}, got {steps}.")
         self.in_channels, self.steps = in_channels, steps
-        self.dictionary = Dictionary(levels=levels, order=order, regular=regular)
+        self.dictionary = Dictionary(levels=levels, order=order, regular=regular, start=start)
+        multiples = per_level("threshold", threshold, levels)
+        if not all(multiple > 0 for multiple in multiples):
+            raise ValueError(f"threshold must be positive, got {threshold}.")
         self.thresholds = (
             AdaptiveThresholds(multiples=multiples, steps=steps)
             if adaptive
@@ -139,8 +138,8 @@ class CNLD(Restorer):
         # The start explains the image exactly, so the first step has no gradient to follow.
         coefficients = shrink(start, self.thresholds(0, start, noise).mul_(size))
         for step in range(1, self.steps):
-            estimate, pull_back = self.dictionary.linearise(coefficients)
-            descent = pull_back(observed - estimate)
+            tangent = self.dictionary.linearise(coefficients)
+            descent = tangent.pull(observed - tangent.image)
             # With slopes of 1, start - descent is the analysis of the estimate.
             thresholds = self.thresholds(step, start - descent, noise).mul_(size)
             coefficients = shrink(coefficients.addcmul(size, descent), thresholds)

@@ -1,7 +1,7 @@
 """The convolutional nonlinear dictionary: cascaded filter banks, each followed by a PReLU."""
 
 from collections.abc import Callable, Sequence
-from typing import cast
+from typing import NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,30 @@ from monai_softae.networks.lattice import BANDS, Lattice
 
 _LEAST_SLOPE = 0.1  # a PReLU has an inverse only while its slope is positive
 _Hook = Callable[[int, Tensor], Tensor]
+_MOST_LEVELS = 10
+T = TypeVar("T", int, float)
+
+
+def per_level(name: str, value: T | Sequence[T], levels: int) -> list[T]:
+    """Return an option's value for each level, given one for all or one for each."""
+    values = list(value) if isinstance(value, Sequence) else [value] * levels
+    if len(values) != levels:
+        raise ValueError(f"{name} must be one number, or one for each of {levels} levels: {value}.")
+    return values
+
+
+class Tangent(NamedTuple):
+    """A dictionary's linear approximation at some coefficients.
+
+    Attributes:
+        image: The image of those coefficients.
+        push: The Jacobian: from a change of the coefficients to that of the image.
+        pull: Its transpose. With slopes of 1 it is :meth:`Dictionary.analyse`.
+    """
+
+    image: Tensor
+    push: Callable[[Tensor], Tensor]
+    pull: Callable[[Tensor], Tensor]
 
 
 class Dictionary(nn.Module):
@@ -21,13 +45,14 @@ class Dictionary(nn.Module):
     .. math:: u_{l-1} = \operatorname{PReLU}_l(F_l [u_l, y_l]), \qquad \phi(y) = u_0
 
     Images have shape ``(batch, 1, h, w)`` and coefficients ``(batch, channels, h, w)``: three
-    detail bands a level, the finest first, and then the lowpass :math:`u_L`. The dictionary
-    starts as the undecimated Haar transform, with slopes of 1.
+    detail bands a level, the finest first, and then the lowpass :math:`u_L`. The slopes
+    start at 1, so by default a new dictionary is the undecimated Haar transform.
 
     Args:
         levels: Number of levels :math:`L`.
-        order: Polyphase order of each level's lattice.
+        order: The lattices' polyphase order: one number, or one for each level.
         regular: Tie each lattice's angles so that a constant image has no detail.
+        start: The wavelet that the lattices start as: ``haar`` or ``symlet``.
 
     Attributes:
         channels: Number of bands, :math:`3L + 1`.
@@ -43,13 +68,23 @@ class Dictionary(nn.Module):
 
     gains: Tensor
 
-    def __init__(self, *, levels: int = 4, order: int = 1, regular: bool = False) -> None:
+    def __init__(
+        self,
+        *,
+        levels: int = 4,
+        order: int | Sequence[int] = 1,
+        regular: bool = True,
+        start: str = "haar",
+    ) -> None:
         super().__init__()
-        if levels < 1:
-            raise ValueError(f"levels must be 1 or more, got {levels}.")
+        if not 1 <= levels <= _MOST_LEVELS:
+            raise ValueError(f"levels must be from 1 to {_MOST_LEVELS}, got {levels}.")
+        orders = list(enumerate(per_level("order", order, levels)))
         self.channels = BANDS * levels + 1
-        self.span = (2 * order + 1) * (2**levels - 1) + 1
-        lattices = [Lattice(order=order, dilation=2**n, regular=regular) for n in range(levels)]
+        self.span = 1 + sum((2 * n + 1) * 2**level for level, n in orders)
+        lattices = [
+            Lattice(order=n, dilation=2**level, regular=regular, start=start) for level, n in orders
+        ]
         self.lattices = cast(Sequence[Lattice], nn.ModuleList(lattices))
         self.slopes = nn.Parameter(torch.ones(levels))
         gains = [2.0 ** -(level + 1) for level in range(levels) for _ in range(BANDS)]
@@ -83,12 +118,8 @@ class Dictionary(nn.Module):
         inverse = 1 / self._slopes()
         return self._split(image, lambda level, x: x.prelu(inverse[level]))
 
-    def linearise(self, coefficients: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        """Return the image of ``coefficients``, and the transposed Jacobian there.
-
-        The second is a linear function from images to coefficients. With slopes of 1 it is
-        :meth:`analyse`.
-        """
+    def linearise(self, coefficients: Tensor) -> Tangent:
+        """Return the image of ``coefficients``, and the Jacobian there."""
         slopes = self._slopes()
         outputs = self._merge(coefficients, lambda level, x: x.prelu(slopes[level]))
 
@@ -97,11 +128,15 @@ class Dictionary(nn.Module):
             below = 1 - outputs[level].detach().sign().relu_()
             return torch.addcmul(x, x * below, slopes[level] - 1)
 
-        return outputs[0], lambda residual: self._split(residual, derivative)
+        return Tangent(
+            image=outputs[0],
+            push=lambda change: self._merge(change, derivative)[0],
+            pull=lambda residual: self._split(residual, derivative),
+        )
 
     def forward(self, coefficients: Tensor) -> Tensor:
         """Synthesise the image."""
-        return self.linearise(coefficients)[0]
+        return self.linearise(coefficients).image
 
     def safe_step(self) -> Tensor:
         """Return one over a bound on the Jacobian's squared norm: ISTA's step size."""

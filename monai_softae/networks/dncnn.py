@@ -1,5 +1,6 @@
 """DnCNN, the baseline of the CNLD paper."""
 
+import torch
 from torch import Tensor, nn
 
 from monai_softae.networks.base import Restorer
@@ -34,6 +35,7 @@ class DnCNN(Restorer):
             nn.init.ones_(norm.bias)
             self.noise.extend([convolution, norm, nn.ReLU(inplace=True)])
         self.noise.append(last)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(
         self, image: Tensor, survey: Tensor | None = None, valid: Tensor | None = None

@@ -102,8 +102,8 @@ def ista(
     best = point = dictionary.analyse(guess)
     objectives, pace = [objective(best)], 1.0
     for _ in range(steps):
-        image, pull_back = dictionary.linearise(point)
-        descent = pull_back(transpose(observed - operator(image)))
+        tangent = dictionary.linearise(point)
+        descent = tangent.pull(transpose(observed - operator(tangent.image)))
         candidate = shrink(point + size * descent, size * weights)
         value = objective(candidate)
         if value <= objectives[-1]:

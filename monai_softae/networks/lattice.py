@@ -7,6 +7,15 @@ import torch
 from torch import Tensor, nn
 
 BANDS = 3  # detail bands of one level
+_HIGHEST_ORDER = 64
+# The angles of Daubechies's least asymmetric wavelets, by order. The last angle follows.
+_SYMLETS = [
+    [],
+    [1.04719755],
+    [1.17974313, 2.64175139],
+    [2.76874144, 1.42834626, 0.89857537],
+    [2.31775566, 1.81108951, 0.69203416, 1.29752694],
+]
 
 
 def _shift(planes: Sequence[Tensor], offsets: Sequence[int]) -> Tensor:
@@ -27,7 +36,7 @@ class Lattice(nn.Module):
     .. math:: R(z) = Q(\theta_0) \Lambda(z) Q(\theta_1) \cdots \Lambda(z) Q(\theta_N),
 
     so the bank is a tight frame whatever the angles: :meth:`synthesise` is both the transpose
-    and the inverse of :meth:`analyse`. It starts as the undecimated Haar transform.
+    and the inverse of :meth:`analyse`.
 
     The image is taken as one ring of pixels, each row running on into the next. That is exact
     for any size, and makes a delay in both directions a single copy.
@@ -35,27 +44,33 @@ class Lattice(nn.Module):
     Args:
         order: Polyphase order :math:`N`. The filters have :math:`2N + 2` taps.
         dilation: Distance between taps, in pixels.
-        regular: Derive each axis's last angle from the others so that they sum to
-            :math:`\pi / 4`. A constant image then has no detail at all.
+        regular: Shift each axis's angles alike so that they sum to :math:`\pi / 4`. A constant
+            image then has no detail at all.
+        start: The wavelet that it starts as: ``haar``, or ``symlet`` for orders up to 4.
 
     Attributes:
-        angles: The free angles, of shape ``(2, n)``: the vertical axis, then the horizontal.
+        angles: Of shape ``(2, order + 1)``: the vertical axis, then the horizontal.
     """
 
-    def __init__(self, *, order: int = 1, dilation: int = 1, regular: bool = False) -> None:
+    def __init__(
+        self, *, order: int = 1, dilation: int = 1, regular: bool = True, start: str = "haar"
+    ) -> None:
         super().__init__()
-        if order < 0:
-            raise ValueError(f"order must be 0 or more, got {order}.")
-        self.order, self.dilation, self.regular = order, dilation, regular
+        if not 0 <= order <= _HIGHEST_ORDER:
+            raise ValueError(f"order must be from 0 to {_HIGHEST_ORDER}, got {order}.")
+        if not (start == "haar" or (start == "symlet" and order < len(_SYMLETS))):
+            raise ValueError(f"start must be haar, or symlet up to order 4, got {start!r}.")
+        self.dilation, self.regular = dilation, regular
         # Quarter turns swap the two branches, which keeps Haar's taps in the filter's middle.
-        haar = [math.pi / 2] * order + ([] if regular else [math.pi / 4 - order * math.pi / 2])
-        self.angles = nn.Parameter(torch.tensor([haar, haar]))
+        angles = [math.pi / 2] * order if start == "haar" else _SYMLETS[order]
+        angles = [*angles, math.pi / 4 - sum(angles)]
+        self.angles = nn.Parameter(torch.tensor([angles, angles]))
 
     def _rotations(self) -> Tensor:
         """Return each stage's 4×4 matrix: the Kronecker product of its two axes' rotations."""
         angles = self.angles
         if self.regular:
-            angles = torch.cat([angles, math.pi / 4 - angles.sum(1, keepdim=True)], dim=1)
+            angles = angles + (math.pi / 4 - angles.sum(1, keepdim=True)) / angles.shape[1]
         cos, sin = angles.cos(), angles.sin()
         down, across = torch.stack([cos, -sin, sin, cos], dim=-1).view(2, -1, 2, 2)
         both = (down[:, :, None, :, None] * across[:, None, :, None, :]).reshape(-1, 4, 4)

@@ -1,5 +1,6 @@
 """Losses, and the pieces that ``train.json`` wires up."""
 
+from monai_softae.training.dictionary import SparseApproximation
 from monai_softae.training.engine import Trainer
 from monai_softae.training.losses import relative_mse
 from monai_softae.training.outputs import RunFolder, write_bundle
@@ -11,6 +12,7 @@ __all__ = [
     "Progress",
     "RunFolder",
     "Soap",
+    "SparseApproximation",
     "Trainer",
     "join_processes",
     "relative_mse",

@@ -11,28 +11,40 @@ from torch import Tensor
 from monai_softae.networks.dictionary import Dictionary
 
 
+def _energy(x: Tensor) -> Tensor:
+    return x.square().sum((1, 2, 3), keepdim=True).clamp(min=1e-30)
+
+
 @torch.no_grad()
 def approximate(dictionary: Dictionary, image: Tensor, *, density: float, steps: int) -> Tensor:
-    """Return sparse coefficients of each image, by iterative hard thresholding.
+    """Return sparse coefficients of each image: the largest, refitted by conjugate gradients.
+
+    Without the refit the kept coefficients are all too small, and learning does little else
+    than raise the slopes to make up for it.
 
     Args:
         dictionary: The synthesiser.
         image: ``(batch, 1, h, w)``.
         density: How many detail coefficients may be other than zero, per pixel. The lowpass
             is kept whole.
-        steps: Number of steps.
+        steps: Steps of the refit.
     """
-    kept = max(round(density * image[0].numel()), 1)
     coefficients = dictionary.analyse(image)
-    for step in range(steps):
-        if step:
-            estimate, pull_back = dictionary.linearise(coefficients)
-            coefficients += dictionary.safe_step() * pull_back(image - estimate)
-        details = coefficients[:, :-1]
-        # Coarse bands are oversampled and their atoms short of unit norm: rank them as if not.
-        sizes = (details.abs() / dictionary.gains[:-1]).flatten(1)
-        largest = sizes.topk(min(kept, sizes.shape[1]), dim=1, sorted=False).indices
-        details *= torch.zeros_like(sizes).scatter_(1, largest, 1).view_as(details)
+    # Coarse atoms have small norms: rank the details as if all had the same.
+    sizes = (coefficients[:, :-1].abs() / dictionary.gains[:-1]).flatten(1)
+    kept = min(round(density * image[0].numel()), sizes.shape[1])
+    chosen = torch.zeros_like(sizes).scatter_(1, sizes.topk(kept, sorted=False).indices, 1)
+    support = torch.cat([chosen, torch.ones_like(image).flatten(1)], dim=1).view_as(coefficients)
+    coefficients *= support
+    momentum = torch.zeros_like(coefficients)
+    for _ in range(steps):
+        tangent = dictionary.linearise(coefficients)
+        residual = image - tangent.image
+        descent = tangent.pull(residual) * support
+        direction = descent + momentum * _energy(descent)
+        change = tangent.push(direction)
+        coefficients += direction * (change * residual).sum((2, 3), keepdim=True) / _energy(change)
+        momentum = direction / _energy(descent)
     return coefficients
 
 
@@ -46,10 +58,10 @@ class SparseApproximation(Inferer):
 
     Args:
         density: :math:`K` over the number of pixels. The lowpass is not counted.
-        steps: Steps of iterative hard thresholding.
+        steps: Steps of conjugate gradients on the :math:`K` largest coefficients.
     """
 
-    def __init__(self, *, density: float = 1.0, steps: int = 3) -> None:
+    def __init__(self, *, density: float = 0.3, steps: int = 4) -> None:
         if not (density > 0 and steps >= 1):
             raise ValueError(f"density and steps must be positive, got {density} and {steps}.")
         self.solver = functools.partial(approximate, density=density, steps=steps)

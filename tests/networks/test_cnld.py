@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -11,7 +13,7 @@ from monai_softae.networks.ista import ista
 from monai_softae.networks.white_noise import white_noise_level
 from tests.dictionaries import scene
 
-ADAPTIVE = {"regular": True, "adaptive": True, "steps": 2, "threshold": 4.0}
+ADAPTIVE = {"adaptive": True, "steps": 2, "threshold": 4.0}
 KINDS = {
     "paper": {},
     "adaptive": {**ADAPTIVE, "order": 2},
@@ -118,9 +120,8 @@ def test_grey_stored_as_colour_stays_grey():
     torch.testing.assert_close(network(grey.expand(-1, 3, -1, -1)), expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_parameter_learns_through_the_unrolled_steps(kind):
-    network = CNLD(**KINDS[kind])
+def test_every_parameter_learns_through_the_unrolled_steps(network):
+    network = copy.deepcopy(network).requires_grad_()
     (network(noisy(network)) - scene()).square().sum().backward()
     for name, parameter in network.named_parameters():
         assert parameter.grad.isfinite().all(), name

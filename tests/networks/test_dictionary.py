@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pytest
 import pywt
@@ -45,9 +43,10 @@ def test_linearise_gives_the_transposed_jacobian(options, shape):
     dictionary = random_dictionary(**options)
     residual = torch.randn(shape, dtype=torch.float64)
     coefficients = torch.randn_like(dictionary.analyse(residual)).requires_grad_()
-    image, pull_back = dictionary.linearise(coefficients)
+    image, push, pull = dictionary.linearise(coefficients)
     (expected,) = torch.autograd.grad(image, coefficients, residual)
-    torch.testing.assert_close(pull_back(residual), expected)
+    torch.testing.assert_close(pull(residual), expected)
+    torch.testing.assert_close((push(expected) * residual).sum(), expected.square().sum())
     assert dictionary.safe_step() * expected.square().sum() <= residual.square().sum() + 1e-9
 
 
@@ -60,14 +59,14 @@ def best_match(band, expected):
 
 def assert_same_as_pywavelets(dictionary, wavelet):
     image = np.random.default_rng(0).normal(size=(32, 48))
-    # Rows run on into each other here, so give each a copy of itself on both sides.
-    bands = dictionary.analyse(torch.from_numpy(np.tile(image, 3))[None, None])[0, :, :, 48:96]
+    # Rows run on into each other here, so give each copies of itself on both sides.
+    bands = dictionary.analyse(torch.from_numpy(np.tile(image, 5))[None, None])[0, :, :, 96:144]
     lowpass, *levels = pywt.swt2(image, wavelet, level=4, norm=True, trim_approx=True)
     expected = [
         band for down, across, diagonal in levels[::-1] for band in (across, down, diagonal)
     ]
     for ours, theirs in zip(bands.detach().numpy(), [*expected, lowpass], strict=True):
-        assert best_match(ours, theirs) < 1e-6
+        assert best_match(ours, theirs) < 1e-5
 
 
 @pytest.mark.parametrize("regular", [False, True])
@@ -76,11 +75,9 @@ def test_it_starts_as_the_undecimated_haar_transform(order, regular):
     assert_same_as_pywavelets(Dictionary(order=order, regular=regular).double(), "haar")
 
 
-def test_order_one_includes_daubechies_four_taps():
-    dictionary = Dictionary(regular=True).double()
-    for lattice in dictionary.lattices:
-        lattice.angles.data.fill_(2 * math.pi / 3)
-    assert_same_as_pywavelets(dictionary, "db2")
+@pytest.mark.parametrize("order", [1, 2, 3, 4])
+def test_it_can_start_as_a_symlet(order):
+    assert_same_as_pywavelets(Dictionary(order=order, start="symlet").double(), f"sym{order + 1}")
 
 
 @given(st.integers(0, 4), st.integers(0, 99))
@@ -118,7 +115,7 @@ def test_a_slope_trained_below_zero_leaves_it_invertible():
     torch.testing.assert_close(dictionary(dictionary.analyse(image)), image)
 
 
-@pytest.mark.parametrize("order", [0, 2])
+@pytest.mark.parametrize("order", [0, 2, (3, 0, 1)])
 def test_atoms_are_whole_and_have_the_norms_of_the_gains(order):
     dictionary = random_dictionary(levels=3, order=order)
     atoms = dictionary.atoms()
@@ -133,3 +130,7 @@ def test_impossible_banks_are_refused():
         Dictionary(levels=0)
     with pytest.raises(ValueError, match="order"):
         Lattice(order=-1)
+    with pytest.raises(ValueError, match="each of 4 levels"):
+        Dictionary(order=[1, 2])
+    with pytest.raises(ValueError, match="start"):
+        Lattice(order=5, start="symlet")

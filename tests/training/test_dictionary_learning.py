@@ -22,7 +22,7 @@ def test_each_image_keeps_k_details_and_more_steps_fit_it_better():
 def test_alternating_steps_find_a_dictionary_that_suits_the_images():
     network, inferer = CNLD(levels=2), SparseApproximation(density=0.3, steps=2)
     for lattice in network.dictionary.lattices:
-        lattice.angles.data += 0.3
+        lattice.angles.data[:, 0] += 0.6
     image, optimizer = scene(24, 24), torch.optim.Adam(network.parameters(), lr=0.02)
     losses = []
     for _ in range(30):
