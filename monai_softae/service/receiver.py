@@ -47,6 +47,7 @@ class Receiver:
         connections: Connections,
     ) -> None:
         self._spool, self._callers = spool, callers
+        self._last_dropped = ""
         entity = application_entity()
         entity.add_supported_context(Verification)
         for sop_class in SOP_CLASSES:
@@ -91,12 +92,16 @@ class Receiver:
             ours = examine_open(file, skip_denoised=True).skip == ALREADY_DENOISED
         except ValueError:
             ours = False
+        series = file.header.text("SeriesInstanceUID")
         if ours:
+            if series != self._last_dropped:
+                log.info("Dropping a series that is already denoised.")
+            self._last_dropped = series
             return STORED
         if file.header.text("SOPClassUID") not in ("", *SOP_CLASSES):
             log.warning("Refused an object that was sent as CT but is not.")
             return WRONG_CLASS
-        if not (series := file.header.text("SeriesInstanceUID")):
+        if not series:
             log.warning("Refused an image with no readable SeriesInstanceUID.")
             return NOT_UNDERSTOOD
         try:

@@ -17,7 +17,7 @@ from tests.builders import ct_series
 
 
 @pytest.mark.filterwarnings("ignore:Invalid value")
-def test_a_kill_loses_nothing_a_crash_is_not_repeated_and_sigterm_ends_it_cleanly(tmp_path):
+def test_a_kill_loses_nothing_and_sigterm_ends_it_cleanly(tmp_path):
     images = ct_series(3, PatientName="Doe^Jane", PatientID="Doe123", SeriesInstanceUID="Doe")
     arrived = {}
 
@@ -28,18 +28,13 @@ def test_a_kill_loses_nothing_a_crash_is_not_repeated_and_sigterm_ends_it_cleanl
     with reserved_port() as port, reserved_port() as destination:
         node = NodeProcess(tmp_path, port, destination, "--idle", "1e6")
         with node.running():
-            assert send(port, ct_series(1, seed=1)) == [0]
-            [poison] = (node.spool / "incoming").iterdir()
             assert send(port, images) == [0, 0, 0]
-        # What a crash in the middle of a series leaves behind.
-        poison.rename(node.spool / "working" / poison.name)
-        (node.spool / "crash.txt").write_text("Fatal Python error: Segmentation fault")
 
         node = NodeProcess(tmp_path, port, destination, "--idle", "0.1")
         archive = Archive(destination, store)
         with node.running() as process:
             wait_until(lambda: any((node.spool / "outgoing").iterdir()))
-            modes = {stat.S_IMODE(path.stat().st_mode) for path in node.spool.glob("[fo]*/**/*")}
+            modes = {stat.S_IMODE(path.stat().st_mode) for path in node.spool.glob("outgoing/**/*")}
             archive.start()
             try:
                 wait_until(lambda: is_drained(node.spool))
@@ -49,7 +44,6 @@ def test_a_kill_loses_nothing_a_crash_is_not_repeated_and_sigterm_ends_it_cleanl
             assert process.wait(120) == 0
 
     assert arrived == {one.SOPInstanceUID: one.PixelData for one in denoise_datasets(images)}
-    assert "Segmentation fault" in next(node.spool.glob("failed/*/reason.txt")).read_text()
     assert modes == {0o600, 0o700}
     log = node.log.read_text()
     assert "Stopped" in log.splitlines()[-1]

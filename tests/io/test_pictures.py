@@ -153,7 +153,16 @@ def test_tiff_layouts_give_the_same_pixels(tmp_path, options):
     array = pixels(3, "u2")
     stored = array.transpose(2, 0, 1) if "planarconfig" in options else array
     tifffile.imwrite(tmp_path / "in.tif", stored, photometric="rgb", **options)
-    np.testing.assert_array_equal(load(derive(tmp_path / "in.tif", tmp_path / "out.png")), array)
+    np.testing.assert_array_equal(load(derive(tmp_path / "in.tif", tmp_path / "out.tif")), array)
+
+
+def test_jpeg_inside_tiff_is_read_as_rgb_and_not_when_cut_short(tmp_path):
+    array, path = np.full((32, 32, 3), (200, 100, 30), np.uint8), tmp_path / "in.tif"
+    tifffile.imwrite(path, array, compression="jpeg", rowsperstrip=16)
+    np.testing.assert_allclose(read_picture(path).pixels.astype(int), array, atol=2)
+    path.write_bytes(path.read_bytes()[:-4])
+    with pytest.raises(ValueError, match="pixels are missing"):
+        read_picture(path)
 
 
 def test_white_is_zero_looks_the_same(tmp_path):
@@ -231,7 +240,7 @@ def test_a_huge_picture_is_refused_from_its_header(tmp_path):
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
     (tmp_path / "in.png").write_bytes(data)
     with pytest.raises(ValueError, match="limit"):
-        read_picture(tmp_path / "in.png")
+        picture_note(tmp_path / "in.png")
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

@@ -327,7 +327,7 @@ def test_a_huge_volume_is_refused_from_its_header(tmp_path):
     )
     for name in ("in.nii.gz", "in.mha", "in.nrrd"):
         with pytest.raises(ValueError, match="limit"):
-            derive(tmp_path / name, tmp_path / f"out.{name}")
+            open_volume(tmp_path / name)
 
 
 @pytest.mark.parametrize("compress", [False, True])

@@ -120,6 +120,16 @@ def test_a_late_slice_joins_its_series_and_a_repeat_has_the_same_uids(serve, arc
     assert len({(one.SeriesInstanceUID, one.SeriesNumber) for one in archive.images}) == 1
 
 
+def test_an_image_sent_twice_is_delivered_once(serve, archive, spool, drain):
+    with serve(idle=NEVER) as port:
+        for syntax in (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian) * 2:
+            assert send(port, ct_series(1), syntax=syntax) == [0]
+    archive.start()
+    with serve():
+        drain()
+    assert (len(archive.images), images_in(spool)) == (1, [])
+
+
 def test_its_own_output_is_acknowledged_and_dropped(serve, spool):
     with serve(idle=NEVER) as port:
         assert send(port, denoise_datasets(ct_series(2), strength=0.3)) == [0, 0]

@@ -26,9 +26,7 @@ def picture_suffix(path: Path) -> str | None:
 
 def picture_note(path: Path) -> str | None:
     """Return the note that :func:`derive_picture` left in a file, reading only its header."""
-    codec = _format_of_content(path)
-    with reading(path, codec.KIND):
-        return codec.read_header(path)[1]
+    return _read_header(path)[1]
 
 
 def read_picture(path: Path) -> Picture:
@@ -38,16 +36,7 @@ def read_picture(path: Path) -> Picture:
         UnsupportedError: The file is sound, but is not one grey or RGB picture.
         ValueError: It is damaged, or larger than the size limit.
     """
-    codec = _format_of_content(path)
-    with reading(path, codec.KIND):
-        (height, width), _ = codec.read_header(path)
-        if min(height, width) < 1:
-            raise ValueError("it has no pixels")
-    if height * width > MAX_PICTURE_PIXELS:
-        raise ValueError(
-            f"{path}: its header claims {height} × {width} pixels, over the limit of "
-            f"{MAX_PICTURE_PIXELS // 10**6} megapixels. If the file is sound, split it."
-        )
+    codec, _ = _read_header(path)
     with reading(path, codec.KIND):
         return codec.read(path)
 
@@ -79,6 +68,21 @@ def derive_picture(
         add_change(picture.colours[rows], (result[rows] - values[rows]) * picture.white)
     del values, result  # Encoding needs room of its own.
     codec.write(target, picture, note)
+
+
+def _read_header(path: Path) -> tuple[ModuleType, str | None]:
+    """Return a picture's format and its note, having checked its size."""
+    codec = _format_of_content(path)
+    with reading(path, codec.KIND):
+        (height, width), note = codec.read_header(path)
+        if min(height, width) < 1:
+            raise ValueError("it has no pixels")
+    if height * width > MAX_PICTURE_PIXELS:
+        raise ValueError(
+            f"{path}: its header claims {height} × {width} pixels, over the limit of "
+            f"{MAX_PICTURE_PIXELS // 10**6} megapixels. If the file is sound, split it."
+        )
+    return codec, note
 
 
 def _format_of_name(path: Path) -> ModuleType:

@@ -1,5 +1,6 @@
 """TIFF, through tifffile."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 _TYPES = ("uint8", "uint16", "int16", "float32")
 _UNITS_PER_INCH = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 2.54}
-_KEPT = ("Artist", "Copyright", "DateTime", "ImageDescription", "Make", "Model", "XMP")
+_KEPT = ("Artist", "Copyright", "DateTime", "Make", "Model", "XMP")
 
 
 def read_header(path: Path) -> tuple[tuple[int, int], str | None]:
@@ -35,7 +36,10 @@ def read(path: Path) -> Picture:
         has_resolution = "XResolution" in page.tags and "YResolution" in page.tags
         per_inch = _UNITS_PER_INCH.get(RESUNIT(page.resolutionunit)) if has_resolution else None
         x, y = page.resolution
-        options = {"extratags": [page.tags[name].astuple() for name in _KEPT if name in page.tags]}
+        # These two kinds of description tell readers how the source's own bytes are laid out.
+        names = _KEPT if page.is_shaped or page.is_ome else (*_KEPT, "ImageDescription")
+        tags = [page.tags[name].astuple() for name in names if name in page.tags]
+        options: dict[str, object] = {"extratags": tags}
         if has_resolution:
             options |= {"resolution": (x, y), "resolutionunit": page.resolutionunit}
         return Picture(
@@ -80,7 +84,7 @@ def _only_page(file: tifffile.TiffFile) -> tifffile.TiffPage:
     page = file.pages.first
     # ImageJ stores a large stack under one page. Pages of reduced size are previews.
     stacked = (file.imagej_metadata or {}).get("images", 1) > 1 or page.imagedepth > 1
-    if stacked or page.is_reduced or any(not other.is_reduced for other in file.pages[1:]):
+    if stacked or page.is_reduced or any(not one.aspage().is_reduced for one in file.pages[1:]):
         raise refuse("it has several pages", "Save a picture for each, or a NIfTI volume")
     return page
 
@@ -97,12 +101,15 @@ def _read_pixels(page: tifffile.TiffPage) -> np.ndarray:
     dtype = page.dtype
     if dtype is None or dtype.name not in _TYPES or page.bitspersample != 8 * dtype.itemsize:
         raise refuse(f"it has {page.bitspersample}-bit samples", "Save it with 8 or 16 bits")
-    if not all(page.databytecounts):
+    # tifffile fills in strips that are missing, and so does libjpeg with one that ends early.
+    strips = list(zip(page.dataoffsets, page.databytecounts, strict=True))
+    size = page.parent.filehandle.size
+    if len(strips) != math.prod(page.chunked) or not all(0 < n <= size - at for at, n in strips):
         raise ValueError("some of its pixels are missing")
 
     separate, _, height, width, contiguous = page.shaped
-    pixels = page.asarray(maxworkers=1).reshape(separate, height, width, contiguous)
-    pixels = np.ascontiguousarray(np.moveaxis(pixels, 0, -1)).reshape(height, width, -1)
+    planes = page.asarray(maxworkers=1).reshape(separate, height, width, contiguous)
+    pixels = np.ascontiguousarray(np.moveaxis(planes, 0, -1)).reshape(height, width, -1)
     if model == PHOTOMETRIC.PALETTE:
         return (np.asarray(page.colormap).T >> 8).astype(np.uint8)[pixels[..., 0]]
     if model == PHOTOMETRIC.MINISWHITE:

@@ -41,7 +41,7 @@ def open_volume(path: Path) -> VolumeFile:
 
     Raises:
         UnsupportedError: The file is sound, but is not a grey image or volume.
-        ValueError: It is damaged.
+        ValueError: It is damaged, or larger than the size limit.
     """
     format_class = _format_of(path)
     with reading(path, format_class.KIND):
@@ -54,6 +54,9 @@ def open_volume(path: Path) -> VolumeFile:
             raise ValueError(f"its shape is {volume.shape}")
         if not (volume.slope and np.isfinite([volume.slope, volume.intercept]).all()):
             raise ValueError(f"its slope is {volume.slope} and its intercept {volume.intercept}")
+    # Whichever way it is sliced, a slice is at least as large as the two shortest axes.
+    lengths = sorted((length for length in volume.shape if length > 1), reverse=True)
+    check_size(path, lengths or [1], itemsize=volume.dtype.itemsize)
     return volume
 
 

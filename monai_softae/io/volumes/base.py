@@ -74,7 +74,7 @@ class VolumeFile(ABC):
     def read_values(self, stream: BufferedIOBase) -> np.ndarray:
         """Read the stored values, first axis fastest, with no second copy in memory."""
         flat = np.empty(math.prod(self.shape), self.dtype)
-        remaining = memoryview(flat.view(np.uint8))
+        remaining = flat.view(np.uint8).data
         while remaining:
             count = stream.readinto(remaining[:CHUNK_BYTES])
             if not count:
