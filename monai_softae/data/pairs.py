@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from monai_softae.data.layouts import Dose, dose_of, doses_by_name, holds_projections
+from monai_softae.data.layouts import Dose, dose_of, doses_by_name, holds_projections, mayo_code
 from monai_softae.data.stacks import Stack, StoredSlice, dicom_stacks, to_hounsfield, volume_stack
 from monai_softae.io.volumes import volume_suffix
 from monai_softae.io.walk import list_files
 
 _logger = logging.getLogger(__name__)
 _SAME_PLACE = 0.05  # mm
+_Partners = list[tuple[StoredSlice, StoredSlice]]
 
 
 class NoPairsError(ValueError):
@@ -27,7 +28,7 @@ class Pair:
     """A low-dose slice and the full-dose slice at the same place. It holds no pixels.
 
     Attributes:
-        patient: A label to split by: the Mayo code, such as ``L067``, or else a short hash.
+        patient: A label to split by: the Mayo code, such as ``L067``, or else ``P001`` onwards.
         kernel: The reconstruction kernel; empty where the files do not say.
         thickness: In mm, where the files say.
         pixel_spacing: Millimetres between rows and between columns, where the files say.
@@ -51,7 +52,7 @@ class Pair:
 
 
 def find_pairs(
-    root: str | PathLike[str], full_dose: str | PathLike[str] | None = None
+    root: str | PathLike[str] | None, full_dose: str | PathLike[str] | None = None
 ) -> list[Pair]:
     """Return every pair in a data set, in the order of its paths and then of position.
 
@@ -60,13 +61,16 @@ def find_pairs(
 
     Args:
         root: A folder whose sub-folders, files or series descriptions name their dose; or, with
-            ``full_dose``, the low-dose scans under any names.
+            ``full_dose``, the low-dose scans under any names. ``None`` gives no pairs, since
+            MONAI builds a bundle's config before it has been given data.
         full_dose: The full-dose scans.
 
     Raises:
         NoPairsError: If nothing pairs.
         ValueError: If a slice could pair in two ways, or a file is damaged.
     """
+    if root is None:
+        return []
     root = Path(root)
     if full_dose is None:
         found = list(find_stacks(root))
@@ -82,10 +86,20 @@ def find_pairs(
         fulls[stack.patient].append(stack)
         twins[stack.patient, stack.place].append(stack)
 
+    # Even a hash would give a short PatientID away, so other patients are only numbered.
+    others = dict.fromkeys(low.patient for low in lows if not mayo_code([low.patient]))
+    labels = {patient: f"P{number:03}" for number, patient in enumerate(others, start=1)}
     pairs = [
-        pair
+        Pair(
+            patient=labels.get(low.patient, low.patient),
+            kernel=low.kernel,
+            thickness=one.thickness,
+            pixel_spacing=one.spacing,
+            low=one,
+            full=partner,
+        )
         for low in lows
-        for pair in _pair(low, twins[low.patient, low.place], fulls.get(low.patient, []))
+        for one, partner in _match(low, twins[low.patient, low.place], fulls.get(low.patient, []))
     ]
     if not pairs:
         raise NoPairsError(f"{root}: no pairs were found. {_explain(lows, fulls)}")
@@ -125,24 +139,14 @@ def find_stacks(
             yield dose or named[path], volume_stack(base / path, base, alone=base != root)
 
 
-def _pair(low: Stack, twins: list[Stack], fulls: list[Stack]) -> Iterator[Pair]:
+def _match(low: Stack, twins: list[Stack], fulls: list[Stack]) -> _Partners:
     if volume_suffix(low.slices[0].path):
-        partners = _by_name(low, [full for full in twins if volume_suffix(full.slices[0].path)])
-    else:
-        # A series in the matching folder comes first; TCIA's folders never match.
-        partners = _by_position(low, twins) or _by_position(low, fulls)
-    for one, partner in partners:
-        yield Pair(
-            patient=low.patient,
-            kernel=low.kernel,
-            thickness=one.thickness,
-            pixel_spacing=one.spacing,
-            low=one,
-            full=partner,
-        )
+        return _by_name(low, [full for full in twins if volume_suffix(full.slices[0].path)])
+    # A series in the matching folder comes first; TCIA's folders never match.
+    return _by_position(low, twins) or _by_position(low, fulls)
 
 
-def _by_name(low: Stack, twins: list[Stack]) -> list[tuple[StoredSlice, StoredSlice]]:
+def _by_name(low: Stack, twins: list[Stack]) -> _Partners:
     if not twins:
         return []
     if len(twins) > 1:
@@ -157,7 +161,7 @@ def _by_name(low: Stack, twins: list[Stack]) -> list[tuple[StoredSlice, StoredSl
     return list(zip(low.slices, twins[0].slices, strict=True))
 
 
-def _by_position(low: Stack, fulls: list[Stack]) -> list[tuple[StoredSlice, StoredSlice]]:
+def _by_position(low: Stack, fulls: list[Stack]) -> _Partners:
     candidates: dict[tuple, list[StoredSlice]] = defaultdict(list)
     for one in (one for full in fulls if full.kernel == low.kernel for one in full.slices):
         if one.position:

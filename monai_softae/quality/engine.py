@@ -44,7 +44,7 @@ class Scoring(Evaluator):
         self._bar.update()
         return self._rows[-1]
 
-    def run(self, global_epoch: int = 1) -> None:
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         """Score every pair, print the table, and write the JSON."""
         if self.output:
             check_free(self.output, overwrite=self.overwrite)

@@ -121,7 +121,7 @@ def noise_power_spectrum(patches: ArrayLike, *, spacing: Spacing) -> Spectrum:
     power = sum(np.abs(np.fft.fft2(patch * window, (size, size))) ** 2 for patch in noise)
     power = power * steps.prod() / (len(noise) * (window**2).sum())
     frequency = np.linspace(0, 0.5 / steps.max(), _BINS + 1)
-    ring = np.rint(radial_frequency(size, steps) / frequency[1]).astype(int).ravel()
+    ring = np.rint(radial_frequency(size, spacing) / frequency[1]).astype(int).ravel()
     profile = np.bincount(ring, power.ravel())[: _BINS + 1] / np.bincount(ring)[: _BINS + 1]
     total = np.trapezoid(profile)
     mean = np.trapezoid(frequency * profile) / total if total else 0.0

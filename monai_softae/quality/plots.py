@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +14,7 @@ from monai_softae.quality.noise import Spectrum
 from monai_softae.quality.study import LesionResult
 
 _WIDTH = 9.0  # inches
-_LINES = {
+_LINES: dict[str, dict[str, Any]] = {
     "before": {"label": "Before", "color": "#555555"},
     "after": {"label": "Denoised", "color": "#0b62a4"},
     "blur": {"label": "Blur, equal noise", "color": "#d9730d", "linestyle": "--"},
@@ -101,9 +102,9 @@ def plot_thresholds(traced: Shrinkage, point: Point) -> Figure:
     """Draw a Soft-AE's noise map, and its thresholds in HU at a point of it."""
     figure, (noise, levels) = _grid(1, 2, height=3.7)
     top = np.percentile(np.nan_to_num(traced.noise), 99)
-    figure.colorbar(noise.imshow(traced.noise, cmap="viridis", vmin=0, vmax=top), label="HU")
+    figure.colorbar(noise.imshow(traced.noise, cmap="viridis", vmin=0, vmax=top))
     noise.plot(point[1], point[0], "r+", markersize=10)
-    noise.set_title("Noise map")
+    noise.set_title("Noise map (HU)")
     noise.set_axis_off()
     thresholds = traced.thresholds(point)
     for layer, values in enumerate(thresholds, start=1):
@@ -161,6 +162,6 @@ def _signed(axes: Axes, values: np.ndarray, limit: float) -> None:
 
 
 def _with_legend(figure: Figure, names: list[str]) -> Figure:
-    handles = [Line2D([], [], **_LINES[name]) for name in names]  # type: ignore[arg-type]
+    handles = [Line2D([], [], **_LINES[name]) for name in names]
     figure.legend(handles=handles, loc="outside upper center", ncols=len(names), frameon=False)
     return figure

@@ -26,6 +26,7 @@ PLENTY = 30
 _AVERAGE_MM = 4.0
 _AVERAGE_PIXELS = 5
 _GRADES = (0.36, 0.43, 0.5)
+_SMOOTH_NOISE = 0.24  # the lower quartile of the shares in a slice that these grades suit
 # Noise reaches this many standard deviations to either side. Vessels and walls are lopsided.
 _EXTREMES = (1.9, 4.3)
 _CLIPPED = 0.01  # the largest share of a square that may lie at the slice's lowest value
@@ -144,7 +145,11 @@ def _grade(image: np.ndarray, size: int, average: int) -> tuple[np.ndarray, ...]
         & (clipped <= _CLIPPED)
     )
     grade = np.full(mean.shape, len(_GRADES))
-    grade[usable] = np.searchsorted(_GRADES, structure[usable] / spread[usable])
+    share = structure[usable] / spread[usable]
+    if (plausible := share[share < _GRADES[-1]]).size:
+        # A sharp kernel's noise outlasts averaging far less, and could hide anatomy.
+        scale = min(np.percentile(plausible, 25) / _SMOOTH_NOISE, 1)
+        grade[usable] = np.searchsorted(scale * np.array(_GRADES), share)
     return grade, mean, spread
 
 

@@ -24,6 +24,7 @@ from monai_softae.quality.noise import (
     Spectrum,
     matching_blur,
     noise_change,
+    noise_level,
     noise_power_spectrum,
 )
 from monai_softae.quality.observers import (
@@ -41,6 +42,7 @@ LESIONS = tuple(
 )
 
 _FEWEST_REGIONS = 4
+_NOISIEST = 1.35  # times the tissue's noise
 _SPECTRUM_SIDE = 20.0  # mm
 # A crowd of bright discs would change the noise that an adaptive denoiser sees.
 _BRIGHT_GAP = 48  # pixels
@@ -198,8 +200,12 @@ class Study:
         return Figures(strength, self.tissue, noise, spectra, self._blur, sigma, lesions)
 
     def _find_flat(self, tissue: str, side: float) -> Regions:
-        found = find_flat_regions(self.images, spacing=self.spacing, side=side)
-        return found.get(tissue) or Regions(np.empty((0, 3), dtype=int), 0)
+        """Find squares of another size, less those whose spread shows that they hold anatomy."""
+        found = find_flat_regions(self.images, spacing=self.spacing, side=side).get(tissue)
+        if found is None:
+            return Regions(np.empty((0, 3), dtype=int), 0)
+        limit = _NOISIEST * noise_level(self.regions[tissue].cut(self.images))
+        return Regions(found.corners[found.cut(self.images).std(axis=(1, 2)) < limit], found.size)
 
     def _spectrum(self, images: np.ndarray) -> Spectrum:
         return noise_power_spectrum(self._spectrum_regions.cut(images), spacing=self.spacing)

@@ -112,8 +112,7 @@ def test_any_two_folders_pair_by_patient_id_which_stays_hidden(tmp_path):
         write(tmp_path / f"b/{999 - mark}", mark, PatientID=patient)
     pairs = find_pairs(tmp_path / "a", tmp_path / "b")
     assert marks(pairs) == [100, 120, 140, 200, 220, 240]
-    assert len({pair.patient for pair in pairs}) == 2
-    assert not any("MRN" in pair.patient for pair in pairs)
+    assert [pair.patient for pair in pairs] == ["P001"] * 3 + ["P002"] * 3
 
 
 def test_an_anonymous_patient_has_one_label_for_all_reconstructions(tmp_path):
@@ -212,6 +211,7 @@ def test_volumes_pair_by_name_and_geometry(tmp_path):
 
 
 def test_what_is_missing_is_named(tmp_path):
+    assert find_pairs(None) == []
     with pytest.raises(FileNotFoundError):
         find_pairs(tmp_path / "nowhere")
     with pytest.raises(ValueError, match="no low-dose"):

@@ -54,9 +54,9 @@ def write_report(
 
     study = Study(denoiser, sample.images, spacing=sample.facts.spacing)
     figures = study.figures(strength)
-    covers = denoiser.metadata["softae"].get("covers", {}) if isinstance(denoiser, Model) else {}
+    covers = denoiser.metadata["softae"].get("covers") if isinstance(denoiser, Model) else None
     noise = figures.noise[figures.tissue].before if figures.tissue else None
-    fit = check_fit(sample.facts, noise=noise, covers=covers)
+    fit = check_fit(sample.facts, noise=noise, covers=covers or {})
     show_pixels = not sample.facts.annotated
     inside_plots, inside = look_inside(denoiser, study, show_pixels=show_pixels)
     content = {

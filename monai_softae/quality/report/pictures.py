@@ -10,8 +10,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from monai_softae.inference import Model
-from monai_softae.networks.cnld import CNLD
-from monai_softae.networks.softae import SoftAE
+from monai_softae.networks import CNLD, SoftAE
 from monai_softae.quality import explain, plots
 from monai_softae.quality.denoisers import Denoiser
 from monai_softae.quality.study import Figures, Study

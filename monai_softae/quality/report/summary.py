@@ -41,7 +41,7 @@ def _noise(figures: Figures, tissue: str) -> str:
 
 def _ct_numbers(figures: Figures) -> str:
     tissue, noise = max(figures.noise.items(), key=lambda item: abs(item[1].shift))
-    return f"No tissue's mean moves by more than {abs(noise.shift):.2f} HU ({tissue})."
+    return f"No tissue's mean moves by more than {max(abs(noise.shift), 0.01):.2f} HU ({tissue})."
 
 
 def _lesions(results: Sequence[LesionResult]) -> str:
