@@ -148,14 +148,14 @@ class RandLowDose(RandomizableTransform):
         slice_axis: int | None = None,
     ) -> None:
         super().__init__(prob)
-        self.doses = [check_dose(bound) for bound in np.broadcast_to(dose, 2)]
+        self.doses = sorted(check_dose(bound) for bound in np.broadcast_to(dose, 2))
         self.slice_axis = slice_axis
 
     def randomize(self, data: Any = None) -> None:
         """Draw whether to add noise, the dose, and the seed of the noise."""
         super().randomize(data)
-        first, last = self.doses
-        self._dose = float(np.clip(first * (last / first) ** self.R.rand(), *sorted(self.doses)))
+        low, high = self.doses
+        self._dose = min(low * (high / low) ** self.R.rand(), high)
         self._seed = self.R.randint(2**31 - 1)
 
     def __call__(self, data: Any, randomize: bool = True) -> torch.Tensor:

@@ -11,7 +11,9 @@ from monai_softae.data.projection import PITCH, Kernel
 
 _PATCH_MM = 11.0  # Larger than a grain of noise, and small enough to fit between organs.
 _SMALLEST_PATCH, _LARGEST_PATCH = 16, 48
-_FLATTEST_SHARE = 0.15
+_MOST_CLIPPED = 0.1  # The share of a patch that may lie at the slice's lowest value.
+_LOUDEST = 10  # With this many times the power of the quietest patches, a patch holds structure.
+_FLATTEST_SHARE = 0.25
 _FEWEST_PATCHES = 8
 _STEPS = 96
 _FREQUENCIES = (np.arange(_STEPS) + 0.5) / (2 * PITCH * _STEPS)  # In cycles per pixel
@@ -51,20 +53,30 @@ def measure_noise(
     )
     usable = ~padded.any(axis=(2, 3))
     tissue = usable & (patches.mean(axis=(2, 3)) > -500)
-    if tissue.sum() >= _FEWEST_PATCHES:
-        usable = tissue  # Noise in air is often clipped at the lowest stored value.
     # A constant row or column marks a region that was drawn, blanked or clipped.
     varied = usable & np.ptp(patches, axis=2).all(axis=2) & np.ptp(patches, axis=3).all(axis=2)
-    if varied.sum() <= usable.sum() / 2:
+    judges = _prefer(tissue, usable)
+    if (varied & judges).sum() <= judges.sum() / 2:
         return 0.0, Kernel(cutoff=0.5 / spacing)
+    clipped = (patches == hu[~padding].min()).mean(axis=(2, 3)) > _MOST_CLIPPED
+    usable = _prefer(~clipped, varied)
 
-    rows, columns = (index * stride + (side - 1) / 2 for index in np.nonzero(varied))
-    power = _ring_power(patches[varied].astype(np.float64)) / ray_variance(rows, columns)[:, None]
+    rows, columns = (index * stride + (side - 1) / 2 for index in np.nonzero(usable))
+    power = _ring_power(patches[usable].astype(np.float64)) / ray_variance(rows, columns)[:, None]
+    fine = power[:, 1:].sum(axis=1)
+    # Where tissue is all edges, as in a hollow phantom, the air has to speak for it.
+    quiet = fine <= _LOUDEST * np.quantile(fine, 0.05)
+    chosen = _prefer(tissue[usable] & (power[:, 0] < fine), quiet)
     # Dividing by nothing would favour patches with less noise than the rays predict, and dividing
     # by the whole of their power those with fine anatomy.
-    anatomy = power[:, 0] / np.sqrt(power[:, 1:].sum(axis=1))
-    flattest = np.argsort(anatomy)[: max(round(_FLATTEST_SHARE * len(power)), _FEWEST_PATCHES)]
-    return _fit(power[flattest, 1:].mean(axis=0), side, spacing)
+    anatomy = (power[:, 0] / np.sqrt(fine))[chosen]
+    flattest = np.argsort(anatomy)[: max(round(_FLATTEST_SHARE * len(anatomy)), _FEWEST_PATCHES)]
+    return _fit(power[chosen][flattest, 1:].mean(axis=0), side, spacing)
+
+
+def _prefer(better: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Return the better of the allowed patches if there are enough, else all that are allowed."""
+    return better & allowed if (better & allowed).sum() >= _FEWEST_PATCHES else allowed
 
 
 def _fit(power: np.ndarray, side: int, spacing: float) -> tuple[float, Kernel]:

@@ -108,7 +108,8 @@ def hold_back(sources: Sequence[Source]) -> tuple[list[Source], list[Source]]:
     patients: dict[str, list[Source]] = defaultdict(list)
     for source in sources:
         patients[source.patient].append(source)
-    training, held = [], []
+    training: list[Source] = []
+    held: list[Source] = []
     for index, own in enumerate(patients.values()):
         if len(patients) >= _HELD_SHARE:
             (training if index % _HELD_SHARE else held).extend(own)

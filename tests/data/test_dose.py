@@ -102,6 +102,18 @@ def test_a_blanked_region_does_not_pass_for_low_noise(scanned):
     assert twin[CENTRE].std() == pytest.approx(scanned[CENTRE].std(), rel=0.15)
 
 
+def test_the_walls_of_a_hollow_object_do_not_pass_for_noise():
+    shell = np.where(abs(np.hypot(DOWN, ACROSS) - 80) < 4, 800.0, -1000.0)
+    own = noise_of(BODY, shell) / 10
+    twin = SliceNoise(shell + own, spacing=SPACING).twin(rng())
+    assert twin[CENTRE].std() == pytest.approx(own[CENTRE].std(), rel=0.15)
+
+
+def test_clipped_air_does_not_pass_for_low_noise(scanned):
+    twin = SliceNoise(scanned.clip(min=-980), spacing=SPACING).twin(rng())
+    assert twin[CENTRE].std() == pytest.approx(scanned[CENTRE].std(), rel=0.1)
+
+
 @pytest.mark.parametrize("image", [WATER_DISC, np.full((32, 32), -1000.0)])
 def test_a_slice_without_noise_gets_none(image):
     assert not simulate_noise(image, dose=0.25, spacing=SPACING, rng=rng()).any()
