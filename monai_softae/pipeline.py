@@ -240,7 +240,7 @@ def _failure(job: Job, error: Exception) -> Outcome:
     if isinstance(error, MemoryError):
         message = f"{source}: does not fit in memory. Free some, or split the file."
     elif isinstance(error, OSError) and error.filename in map(str, job.sources):
-        message = f"{error.filename}: cannot be read ({error.strerror})."
+        message = f"{source}: cannot be read ({error.strerror})."
     elif isinstance(error, OSError) and error.errno:
         message = f"{job.target}: could not be made ({error.strerror}). Mend that and run again."
     elif not any(str(path) in message for path in (*job.sources, job.target.name)):

@@ -273,6 +273,12 @@ def test_no_input_and_no_strangers_data_file_is_replaced(source, output):
     assert files_under(output) == {"b.raw": b"mine"}
 
 
+def test_a_garbled_name_of_a_data_file_is_blamed_on_its_header(source, output):
+    path = write_volume(source / "a.mhd")
+    path.write_text(path.read_text().replace("a.raw", "x" * 300))
+    assert "failed: a.mhd: " in str(failure(path, output))
+
+
 def test_a_non_finite_pixel_fails_its_volume(source, output):
     source.mkdir()
     np.save(source / "a.npy", np.where(VOLUME > 600, np.nan, VOLUME))

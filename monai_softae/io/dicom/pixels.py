@@ -122,8 +122,9 @@ class PixelFormat:
     def decode(self, frame: bytes) -> np.ndarray:
         """Return the stored values of one frame from :meth:`split`."""
         if self.syntax in _NATIVE:
-            order = ">" if self.syntax == uid.ExplicitVRBigEndian else "<"
-            values = np.frombuffer(frame, self.dtype.newbyteorder(order)).reshape(self.shape)
+            values = np.frombuffer(frame, self.dtype).reshape(self.shape)
+            if self.syntax == uid.ExplicitVRBigEndian:
+                values = values.byteswap()
         elif self.syntax == uid.RLELossless:
             values = self._decode_rle(frame)
         else:
