@@ -1,0 +1,114 @@
+"""Soft-AE for photographs, whose noise is white and is clipped at black and at white."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from monai_softae.networks.decoders import Synthesis
+from monai_softae.networks.noise_map import NoiseMap, dilate, unpack_survey
+from monai_softae.networks.softae import SoftAE, Trace
+
+# Gaussian noise of which a share p is clipped keeps 1 - 0.83 p of its deviation, for p up to 1/2.
+_LOST_TO_CLIPPING = 0.83
+_SHARE_RADIUS = 3
+_LOWPASS_RADIUS = 7
+
+
+def _local_mean(x: Tensor, radius: int) -> Tensor:
+    """Average over a square, with zeros beyond the border."""
+    channels, side = x.shape[1], 2 * radius + 1
+    taps = x.new_full((channels, 1, 1, side), 1 / side)
+    rows = F.conv2d(x, taps, padding=(0, radius), groups=channels)
+    return F.conv2d(rows, taps.mT, padding=(radius, 0), groups=channels)
+
+
+class _UnclippedNoiseMap(NoiseMap):
+    """The level that the noise had before it was clipped."""
+
+    def forward(self, details: Tensor, unusable: Tensor) -> Tensor:
+        kept = 1 - _LOST_TO_CLIPPING * _local_mean(unusable, _SHARE_RADIUS)
+        return super().forward(details / kept, unusable)
+
+
+def _clipped_side(image: Tensor, survey: Tensor) -> Tensor:
+    """Return -1 where noise was clipped at the minimum, 1 at the maximum, and 0 elsewhere.
+
+    A solid area at either value, such as a frame or a burnt-out sky, is not noise.
+    """
+    _, low, high = unpack_survey(survey, image)
+    extreme = torch.cat([image <= low, image >= high]).to(image.dtype)
+    below, above = (extreme - dilate(1 - dilate(1 - extreme, 1), 1)).chunk(2)
+    return above - below
+
+
+class PhotoSoftAE(SoftAE):
+    r"""The noise-adaptive :class:`SoftAE`, fitted to the noise of photographs.
+
+    Clipping at black or white weakens noise and shifts its mean, so that shadows would come out
+    grey. Here the noise map makes up for the first, and each clipped pixel is moved outwards by
+    a learned multiple of the noise.
+
+    Unlike CT noise, white noise is as strong at low frequencies, which small zero-mean filters
+    hardly pass. So the filters are free, and see the picture less its mean over 15×15 pixels.
+    The output still commutes with an offset and a scale.
+
+    Args:
+        in_channels: 1 for grey, or 3 for colour.
+        channels: Channels of each hidden layer.
+        dilations: One for each encoder layer.
+        noise_window: Side of the noise map's minimum filter, in blocks of 4 pixels. Foliage and
+            fur have wider stretches without a quiet spot than anatomy has.
+    """
+
+    def __init__(
+        self,
+        *,
+        in_channels: int = 1,
+        channels: int = 24,
+        dilations: Sequence[int] = (1, 1, 2, 3, 2, 1),
+        noise_window: int = 23,
+    ) -> None:
+        super().__init__(
+            2, in_channels, channels=channels, dilations=dilations, noise_window=noise_window
+        )
+        self.noise_map = _UnclippedNoiseMap(channels=channels, window=noise_window)
+        self.synthesis = Synthesis(
+            spatial_dims=2,
+            layers=len(dilations),
+            channels=channels,
+            out_channels=in_channels,
+            zero_mean=False,
+        )
+        self.overshoot = nn.Parameter(torch.tensor(0.5))
+        self.reach += _SHARE_RADIUS + _LOWPASS_RADIUS + dilations[0]
+
+    def _prepare(
+        self, image: Tensor, survey: Tensor | None, valid: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the unclipped picture, its first subbands over the noise, and the noise."""
+        survey = self.survey(image, valid) if survey is None else survey
+        noise = self._analyse(image, survey, valid)[1]
+        unclipped = image + self.overshoot * noise * _clipped_side(image, survey)
+        weight = torch.ones_like(noise) if valid is None else valid.to(noise.dtype)
+        with torch.autocast(image.device.type, enabled=False):
+            raised = (unclipped - unpack_survey(survey, image)[1]) * weight
+            share = _local_mean(weight, _LOWPASS_RADIUS).clamp(min=1e-6)
+            detail = (raised - _local_mean(raised, _LOWPASS_RADIUS) / share) * weight
+            first = self.encoder[0](detail / noise)
+        return unclipped, first, noise
+
+    def forward(
+        self, image: Tensor, survey: Tensor | None = None, valid: Tensor | None = None
+    ) -> Tensor:
+        unclipped, first, noise = self._prepare(image, survey, valid)
+        planes = None
+        for index, (before, after) in enumerate(self._encode(first)):
+            planes = self.synthesis.accumulate(planes, index, before - after)
+        return unclipped + self.synthesis(planes, noise)
+
+    def trace(self, image: Tensor, valid: Tensor | None = None) -> Trace:
+        _, first, noise = self._prepare(image, None, valid)
+        subbands = noise * torch.stack([torch.stack(pair) for pair in self._encode(first)])
+        return Trace(noise, list(subbands[:, 0]), list(subbands[:, 1]), self(image, None, valid))
