@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 import numpy as np
-from pydicom import Dataset
+from pydicom.multival import MultiValue
 
 from monai_softae.data.layouts import mayo_code, without_dose
-from monai_softae.io.dicom import Slice, examine, group_series
+from monai_softae.io.dicom import Series, Slice, examine, group_series
+from monai_softae.io.dicom.reader import blamed_on
 from monai_softae.io.volumes import VolumeSlices, volume_suffix
 
 _NO_ID = re.compile(r"anon[a-z]*|unknown|none|0*", re.IGNORECASE)
@@ -70,13 +71,23 @@ class Stack:
         )
 
 
-def kernel_of(header: Dataset) -> str:
-    """Return the reconstruction kernel of a classic or an Enhanced CT object."""
-    shared = header.get("SharedFunctionalGroupsSequence", [])
-    for group in (*shared, *header.get("PerFrameFunctionalGroupsSequence", [])[:1]):
-        header = (group.get("CTReconstructionSequence") or [header])[0]
-    kernel = header.get("ConvolutionKernel") or ""
-    return kernel if isinstance(kernel, str) else "\\".join(map(str, kernel))
+def read_texts(series: Series, *keywords: str) -> list[str]:
+    """Return attributes of a series' first slice as text, which is empty where they are absent.
+
+    Those of the reconstruction are found in an Enhanced CT object too.
+    """
+    header = series.header()
+    with blamed_on(series.slices[0].path):
+        groups = [
+            *header.get("PerFrameFunctionalGroupsSequence", [])[:1],
+            *header.get("SharedFunctionalGroupsSequence", []),
+        ]
+        places = [item for group in groups for item in group.get("CTReconstructionSequence", [])]
+        values = [
+            next((place.get(keyword) for place in (*places, header) if place.get(keyword)), "")
+            for keyword in keywords
+        ]
+        return ["\\".join(map(str, v)) if isinstance(v, MultiValue) else str(v) for v in values]
 
 
 def dicom_stacks(files: list[Path], base: Path, *, skip_denoised: bool) -> Iterator[Stack]:
@@ -84,15 +95,16 @@ def dicom_stacks(files: list[Path], base: Path, *, skip_denoised: bool) -> Itera
     folder = files[0].parent.relative_to(base)
     scan = group_series(examine(file, skip_denoised=skip_denoised) for file in files)
     for series in scan.sound_series():
-        header = series.header()
-        identifier, name = (str(header.get(key) or "") for key in ("PatientID", "PatientName"))
+        identifier, name, kernel, description = read_texts(
+            series, "PatientID", "PatientName", "ConvolutionKernel", "SeriesDescription"
+        )
         known = _folder_patient(folder) if _NO_ID.fullmatch(identifier) else identifier
         yield Stack(
             slices=series.slices,
             patient=mayo_code([*folder.parts[::-1], identifier, name]) or _label(known),
             place=without_dose(folder),
-            kernel=kernel_of(header),
-            description=str(header.get("SeriesDescription") or ""),
+            kernel=kernel,
+            description=description,
         )
 
 

@@ -155,6 +155,13 @@ def test_a_damaged_slice_is_named(tmp_path):
         find_pairs(tmp_path)
 
 
+def test_a_garbled_attribute_is_named(tmp_path):
+    path = write(tmp_path / "low", 100)[0]
+    path.write_bytes(path.read_bytes().replace(b"SH\x04\x00B30f", b"FD\x04\x00B30f"))
+    with pytest.raises(ValueError, match=f"{path.name}: is damaged"):
+        find_pairs(tmp_path)
+
+
 def test_finding_reads_no_pixels_and_pairs_travel(tmp_path, monkeypatch):
     write(tmp_path / "low", 100 + LOW)
     write(tmp_path / "full", 100)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from monai_softae.data.stacks import kernel_of
+from monai_softae.data.stacks import read_texts
 from monai_softae.io.dicom import Series, find_series
 from monai_softae.io.volumes import VolumeSlices, volume_suffix
 from monai_softae.quality.denoisers import Spacing, as_spacing, level_padding
@@ -18,6 +18,13 @@ MAX_SIDE = 2048
 _PIXELS = 32 * 512 * 512
 _FEWEST_SLICES, _MOST_SLICES = 4, 64
 _LONGEST_TEXT = 64
+_ATTRIBUTES = (
+    "Manufacturer",
+    "ManufacturerModelName",
+    "ConvolutionKernel",
+    "BodyPartExamined",
+    "BurnedInAnnotation",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,11 +110,8 @@ def _read_series(
     # A series may mix matrices or fields of view; the measures need one.
     grids = [(one.shape, one.spacing) for one in series.slices]
     ((shape, own), _), *_ = Counter(grids).most_common()
-    header = series.header()
-
-    def text(keyword: str) -> str:
-        return str(header.get(keyword) or "")[:_LONGEST_TEXT]
-
+    texts = (text[:_LONGEST_TEXT] for text in read_texts(series, *_ATTRIBUTES))
+    manufacturer, scanner, kernel, body_part, annotated = texts
     facts = Facts(
         number=series.number,
         others=len(found) - 1,
@@ -115,11 +119,11 @@ def _read_series(
         matrix=shape,
         spacing=_known_spacing(path, own if spacing is None else spacing),
         thickness=tuple(sorted({one.thickness for one in series.slices if one.thickness})),
-        manufacturer=text("Manufacturer"),
-        scanner=text("ManufacturerModelName"),
-        kernel=kernel_of(header)[:_LONGEST_TEXT],
-        body_part=text("BodyPartExamined"),
-        annotated=text("BurnedInAnnotation").upper() == "YES",
+        manufacturer=manufacturer,
+        scanner=scanner,
+        kernel=kernel,
+        body_part=body_part,
+        annotated=annotated.upper() == "YES",
     )
     alike = [index for index, grid in enumerate(grids) if grid == (shape, own)]
     indices = _spread(path, alike, shape, slices)
