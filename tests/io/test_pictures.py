@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from monai_softae.io.pictures import derive_picture, picture_note, read_picture
 from monai_softae.io.stored import UnsupportedError
+from tests.damage import survives_header_damage
 
 SUFFIXES = [".png", ".tif", ".jpg"]
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -256,18 +257,8 @@ def test_a_truncated_file_is_refused_by_name(tmp_path, suffix, kept):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_a_damaged_header_gives_a_readable_result_or_names_the_file(tmp_path, suffix):
     source, target = save(tmp_path / f"in{suffix}", pixels()), tmp_path / f"out{suffix}"
-    original = np.fromfile(source, np.uint8)
-    rng = np.random.default_rng(0)
-    for _ in range(150):
-        data = original.copy()
-        data[rng.integers(0, 250)] = rng.integers(0, 256)
-        data.tofile(source)
-        try:
-            derive(source, target)
-        except ValueError as error:
-            assert source.name in str(error)  # noqa: PT017
-        else:
-            assert read_picture(target).pixels.shape == read_picture(source).pixels.shape
+    for _ in survives_header_damage(source, lambda: derive(source, target)):
+        assert read_picture(target).pixels.shape == read_picture(source).pixels.shape
 
 
 def test_memory_is_the_pixels_and_two_float_copies(tmp_path):

@@ -16,6 +16,7 @@ from scipy.spatial.transform import Rotation
 from monai_softae.io.stored import UnsupportedError
 from monai_softae.io.volumes import VolumeSlices, derive_volume, open_volume
 from monai_softae.io.volumes.nifti import write_nifti
+from tests.damage import survives_header_damage
 
 SUFFIXES = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd", ".npy"]
 AFFINE = np.diag([0.7, 0.7, 3.0, 1.0])
@@ -213,6 +214,27 @@ def test_a_nrrd_sequence_has_time_first(tmp_path):
     np.testing.assert_equal({key: written[key] for key in header}, header)
 
 
+@pytest.mark.parametrize("encoding", ["raw", "gzip", "bzip2", "ascii"])
+@pytest.mark.parametrize("dtype", ["u1", "<i2", ">f4"])
+def test_nrrd_keeps_its_encoding_and_type(tmp_path, encoding, dtype):
+    nrrd.write(str(tmp_path / "in.nrrd"), scan(dtype=dtype), {"encoding": encoding})
+    derive(tmp_path / "in.nrrd", tmp_path / "out.nrrd", lambda x: x + 1)
+    result, header = nrrd.read(str(tmp_path / "out.nrrd"))
+    np.testing.assert_array_equal(result, scan() + 1)
+    assert (header["encoding"], result.dtype.name) == (encoding, np.dtype(dtype).name)
+
+
+def test_a_nrrd_header_may_describe_the_values_of_another_file(tmp_path):
+    save(tmp_path / "scan.nii.gz", scan())
+    header = "NRRD0004\ntype: short\nendian: little\ndimension: 3\nsizes: 12 12 {}\n"
+    header += "encoding: gzip\nbyte skip: 352\ndata file: scan.nii.gz\n"
+    (tmp_path / "in.nhdr").write_text(header.format(5))
+    np.testing.assert_array_equal(load(derive(tmp_path / "in.nhdr", tmp_path / "out.nrrd")), scan())
+    (tmp_path / "in.nhdr").write_text(header.format(4))
+    with pytest.raises(ValueError, match="more values than its header says"):
+        open_volume(tmp_path / "in.nhdr").read()
+
+
 def test_nrrd_is_given_no_geometry_that_it_lacked(tmp_path):
     array = distinct((4, 8, 8))
     nrrd.write(str(tmp_path / "in.nrrd"), array, {"spacings": [3, 0.7, 0.7]})
@@ -355,15 +377,5 @@ def test_one_wrong_byte_in_compressed_values_is_noticed(tmp_path, suffix):
 @pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha", ".npy"])
 def test_a_damaged_header_gives_a_readable_result_or_names_the_file(tmp_path, suffix):
     source, target = save(tmp_path / f"in{suffix}", scan()), tmp_path / f"out{suffix}"
-    original = np.fromfile(source, np.uint8)
-    rng = np.random.default_rng(0)
-    for _ in range(150):
-        data = original.copy()
-        data[rng.integers(0, 350, 2)] = rng.integers(0, 256, 2)
-        data.tofile(source)
-        try:
-            derive(source, target)
-        except ValueError as error:
-            assert source.name in str(error)  # noqa: PT017
-        else:
-            np.testing.assert_array_equal(open_volume(target).read(), open_volume(source).read())
+    for _ in survives_header_damage(source, lambda: derive(source, target)):
+        np.testing.assert_array_equal(open_volume(target).read(), open_volume(source).read())

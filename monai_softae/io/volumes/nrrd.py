@@ -1,7 +1,12 @@
 """NRRD, through pynrrd, which keeps the header as it is. ITK gives every file an orientation."""
 
+import bz2
+import gzip
+import os
+from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import nrrd
 import numpy as np
@@ -9,6 +14,12 @@ import numpy as np
 from monai_softae.io.stored import UnsupportedError
 from monai_softae.io.volumes.base import NOTE_KEY, VolumeFile
 
+_OPENERS: dict[str, Callable[[Any], Any]] = {
+    "gzip": gzip.open,
+    "gz": gzip.open,
+    "bzip2": bz2.open,
+    "bz2": bz2.open,
+}
 _SPATIAL_KINDS = {"domain", "space", "???", "none"}
 _SERIES_KINDS = {"time", "list", "stub", "scalar"}
 # Offsets into the source's data, and statistics of it.
@@ -28,8 +39,9 @@ class NrrdFile(VolumeFile):
             raise UnsupportedError("it is a segmentation, not an image. Choose the scan.")
         self.shape = tuple(header["sizes"].tolist())
         # pynrrd has no public table of types, but reports the type of an empty volume.
-        empty = {"dimension": 1, "sizes": np.zeros(1, int), "encoding": "raw", "endian": "little"}
-        self.dtype = nrrd.read_data({**empty, "type": header["type"]}, BytesIO()).dtype
+        empty = {"dimension": 1, "sizes": np.zeros(1, int), "encoding": "raw"}
+        empty |= {"type": header["type"], "endian": header.get("endian", "little")}
+        self.dtype = nrrd.read_data(empty, BytesIO()).dtype
         self.note = header.get(NOTE_KEY)
         if name := header.get("data file", header.get("datafile")):
             self.data_file = self.path.parent / name
@@ -56,12 +68,27 @@ class NrrdFile(VolumeFile):
             self.affine = np.diag(spacings)
 
     def read(self) -> np.ndarray:
-        size = self.values_path().stat().st_size
-        if self._header.get("line skip", self._header.get("lineskip", 0)) > size:
+        header, path = self._header, self.values_path()
+        lines = header.get("line skip", header.get("lineskip", 0))
+        if lines > path.stat().st_size:
             raise ValueError("it skips more lines than there are")
-        with self.path.open("rb") as file:
-            file.seek(self._offset)
-            return nrrd.read_data(self._header, file, str(self.path))
+        if header["encoding"] not in _OPENERS:
+            with self.path.open("rb") as file:
+                file.seek(self._offset)
+                return nrrd.read_data(header, file, str(self.path))
+        if (skipped := header.get("byte skip", header.get("byteskip", 0))) < 0:
+            raise ValueError("only raw values can be counted from the end")
+        # pynrrd would inflate whatever is there, however small the header says that it is.
+        with path.open("rb") as file:
+            file.seek(0 if self.data_file else self._offset)
+            for _ in range(lines):
+                file.readline()
+            with _OPENERS[header["encoding"]](file) as stream:
+                stream.seek(skipped, os.SEEK_CUR)
+                stored = self.read_values(stream)
+                if stream.read(1):
+                    raise ValueError("it holds more values than its header says")
+        return stored
 
     def write(self, target: Path, stored: np.ndarray, note: str) -> None:
         header = {key: value for key, value in self._header.items() if key not in _STALE_FIELDS}
