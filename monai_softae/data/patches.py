@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from monai_softae.data.restyle import LARGEST_PIXEL, restyle
+from monai_softae.data.restyle import LARGEST_PIXEL, blur, restyle
 from monai_softae.data.shapes import chance, random_shapes
 from monai_softae.inference import choose_device
 from monai_softae.networks.base import Restorer
@@ -94,6 +94,8 @@ class Patches:
         size: Side of a patch.
         shapes: The share of patches that get random dots, lines and shapes.
         emphasis: The extra weight, in the loss, of those shapes' finest parts.
+        spare: If not 0, the label keeps the noise that outlasts a Gaussian blur of this many
+            pixels. A network cannot tell that from a faint lesion, so it learns to leave both.
         variety: The share that are moved to another dose, kernel and pixel size.
         resident: The most slices of each kind in memory. Of more, each epoch draws this many.
         seed: Seed of all the random choices.
@@ -115,17 +117,16 @@ class Patches:
         size: int = 64,
         shapes: float = 1 / 3,
         emphasis: float = 0.0,
+        spare: float = 0.0,
         variety: float = 0.0,
         resident: int = 256,
         seed: int = 0,
     ) -> None:
-        if not (pairs or simulated):
-            raise ValueError("There are no slices to train on.")
         self.kinds = [(pairs, 1 - simulated_share), (simulated, simulated_share)]
         self.network, self.device = network, choose_device(device)
         self.steps, self.batch_size, self.size = steps, batch_size, size
         self.shapes, self.variety, self.resident, self.seed = shapes, variety, resident, seed
-        self.emphasis = emphasis
+        self.emphasis, self.spare = emphasis, spare
         self.epoch = 1
         self._bank: _Bank | None = None
 
@@ -150,6 +151,8 @@ class Patches:
             chosen = sorted(rng.permutation(len(kind))[: self.resident])
             examples += [kind[index] for index in chosen]
             odds += [share / len(chosen) for _ in chosen]
+        if not examples:
+            raise ValueError("There are no slices to train on.")
         self._bank = None  # Free the old bank first.
         self._bank = _Bank(examples, self.network, self.device)
         self._odds = torch.tensor(odds, device=self.device) + 1e-12
@@ -185,7 +188,8 @@ class Patches:
             clean = clean + variance.sqrt()[:, None, None] * shapes
             fine = (shapes - F.avg_pool2d(shapes, 5, stride=1, padding=2)).abs()
             weight = 1 + self.emphasis * sharpness[:, None, None] * (fine / 2).clamp(max=1).square()
-        pair = torch.stack([clean + noise, clean, weight])
+        label = clean + blur(noise, self.spare) if self.spare else clean
+        pair = torch.stack([clean + noise, label, weight])
         for turned in (lambda x: x.flip(-1), lambda x: x.flip(-2), lambda x: x.mT):
             pair = torch.where(integers(0, 2, count, 1, 1) == 1, turned(pair), pair)
         image, label, weight = pair.contiguous().unsqueeze(2)

@@ -50,6 +50,19 @@ def refilter(patches: Tensor, response: Tensor, pixel: Tensor, size: int) -> Ten
     return synthesis @ (analysis.T @ patches @ analysis * response) @ synthesis.mT
 
 
+def _frequency(patches: Tensor) -> Tensor:
+    """Return the frequency of each of the patches' cosines, in cycles a pixel."""
+    side = patches.shape[-1]
+    axis = torch.arange(side, device=patches.device) / (2 * side)
+    return torch.hypot(axis[:, None], axis)
+
+
+def blur(patches: Tensor, sigma: float) -> Tensor:
+    """Return ``(count, side, side)`` patches under a Gaussian of ``sigma`` pixels."""
+    response = torch.exp(-2 * (math.pi * sigma * _frequency(patches)).square().clamp(max=15))
+    return refilter(patches, response, patches.new_ones(1, 1), patches.shape[-1])
+
+
 def restyle(
     clean: Tensor, noise: Tensor, *, size: int, share: float, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
@@ -57,12 +70,11 @@ def restyle(
 
     The dose goes from 10% to 100% where it was 25%; the kernel from smooth to lung and bone.
     """
-    count, side, _ = clean.shape
+    count = len(clean)
     each = (count, 1, 1)
     changed = chance(share, each, generator)
     clean, noise = change_dose(clean, noise, log_uniform(0.5, 1.6, each, generator) ** changed)
-    axis = torch.arange(side, device=clean.device) / (2 * side)
-    frequency = torch.hypot(axis[:, None], axis)
+    frequency = _frequency(clean)
     smooth = 0.5 ** ((frequency / uniform(0.25, 0.6, each, generator)) ** 3)
     boost = uniform(0, 3, each, generator) * (frequency / 0.25) ** 2 / (1 + (frequency / 0.4) ** 4)
     response = torch.lerp(smooth, 1 + boost, chance(0.5, each, generator)) ** changed

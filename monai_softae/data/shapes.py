@@ -21,16 +21,18 @@ def log_uniform(
     return uniform(math.log(low), math.log(high), shape, generator).exp()
 
 
-def chance(probability: float | Tensor, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+def chance(
+    probability: float | Tensor, shape: tuple[int, ...], generator: torch.Generator
+) -> Tensor:
     """Draw 1 with ``probability``, and otherwise 0."""
     return (uniform(0, 1, shape, generator) < probability).float()
 
 
-def _heights(count: int, most: int, generator: torch.Generator) -> Tensor:
+def _heights(count: int, most: int, lowest: float, generator: torch.Generator) -> Tensor:
     """Draw up to ``most`` heights a patch, alike in size, and zeros for the rest."""
     each = (count, most)
     present = uniform(0, 1, each, generator) < log_uniform(0.1, 1, (count, 1), generator)
-    size = 3 * (50 / 3) ** uniform(0, 1, (count, 1), generator).square()
+    size = lowest * (50 / lowest) ** uniform(0, 1, (count, 1), generator).square()
     # Vessels and calcifications, most of the finest anatomy, are bright.
     sign = 2 * chance(0.8, (count, 1), generator) - 1
     return present * sign * size * uniform(0.7, 1.4, each, generator)
@@ -43,7 +45,7 @@ def _dots(count: int, size: int, generator: torch.Generator) -> Tensor:
     offsets = (grid - uniform(0, size, (2, count, most, 1), generator)) / width
     # The clamp keeps the tails clear of denormal numbers, which are slow.
     rows, columns = torch.exp(-0.5 * offsets.square().clamp(max=50))
-    return (rows * _heights(count, most, generator)[..., None]).mT @ columns
+    return (rows * _heights(count, most, 3, generator)[..., None]).mT @ columns
 
 
 def _lines_and_ellipses(count: int, size: int, generator: torch.Generator) -> Tensor:
@@ -54,18 +56,18 @@ def _lines_and_ellipses(count: int, size: int, generator: torch.Generator) -> Te
         grid - uniform(0, size, each, generator),
     )
     angle = uniform(0, math.pi, each, generator)
-    width = log_uniform(0.5, 6, each, generator)
+    width = log_uniform(0.5, 9, each, generator)
     length = log_uniform(3, size, each, generator).maximum(width)
     across, along = y * angle.cos() + x * angle.sin(), x * angle.cos() - y * angle.sin()
     depth = width - torch.hypot(across, along * (width / length))
     shapes = torch.sigmoid((depth * uniform(2, 5, each, generator)).clamp(min=-20))
-    return (shapes * _heights(count, _MOST_OTHERS, generator)[..., None, None]).sum(1)
+    return (shapes * _heights(count, _MOST_OTHERS, 2, generator)[..., None, None]).sum(1)
 
 
 def random_shapes(count: int, size: int, generator: torch.Generator) -> Tensor:
     """Return ``(count, size, size)`` patches of dots, or of lines and ellipses.
 
-    Their heights are 3 to 50, to be multiplied by the noise level.
+    Their heights are 2 to 50, to be multiplied by the noise level.
     """
     dotted = chance(0.6, (count, 1, 1), generator)
     return torch.lerp(

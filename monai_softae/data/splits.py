@@ -39,7 +39,7 @@ def split_by_patient(
             f"Cannot validate on {', '.join(missing)}: the patients are {', '.join(patients)}."
         )
     training = [pair for pair in usable if pair.patient.upper() not in held]
-    if not training:
+    if pairs and not training:
         raise ValueError(
             "Every patient is held back for validation or testing, so none is left to train on. "
             "Add patients, or change validation_patients or test_patients."

@@ -12,7 +12,8 @@ class Restorer(nn.Module):
     Attributes:
         in_channels: Channels of the image.
         reach: How far, in pixels, an output pixel looks. Tiles overlap by this much.
-        definition: The ``network_def`` that builds it again: its class and the options given.
+        definition: The ``network_def`` that builds it again: its class and every option, so
+            that a saved network outlasts a change of the defaults.
     """
 
     in_channels: int
@@ -21,13 +22,11 @@ class Restorer(nn.Module):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         network = super().__new__(cls)
-        _, *options = (
-            inspect.signature(cls.__init__).bind_partial(0, *args, **kwargs).arguments.items()
-        )
-        network.__dict__["definition"] = {
-            "_target_": f"{__package__}.{cls.__name__}",
-            **dict(options),
-        }
+        call = inspect.signature(cls.__init__).bind_partial(network, *args, **kwargs)
+        call.apply_defaults()
+        _, *options = call.arguments.items()
+        target = f"{__package__}.{cls.__name__}"
+        network.__dict__["definition"] = {"_target_": target, **dict(options)}
         return network
 
     def survey(self, image: Tensor, valid: Tensor | None = None) -> Tensor:

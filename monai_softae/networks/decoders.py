@@ -55,7 +55,7 @@ class MirrorDecoder(nn.Module):
 
 
 class Synthesis(nn.Module):
-    """Zero-mean filters, 3 pixels a side, from the subbands of several layers to the image.
+    """Filters, 3 pixels a side, from the subbands of several layers to the image.
 
     A convolution down to one channel wastes most of a vector unit. So each layer's subbands are
     mixed by a matrix product into one plane for each tap of the filter, the layers' planes are
@@ -66,18 +66,30 @@ class Synthesis(nn.Module):
         layers: How many layers feed it.
         channels: Channels of each of them.
         out_channels: Channels of the image.
+        zero_mean: Whether each filter's mean is removed, which keeps the image's.
     """
 
-    def __init__(self, *, spatial_dims: int, layers: int, channels: int, out_channels: int) -> None:
+    def __init__(
+        self,
+        *,
+        spatial_dims: int,
+        layers: int,
+        channels: int,
+        out_channels: int,
+        zero_mean: bool = True,
+    ) -> None:
         super().__init__()
+        self.zero_mean = zero_mean
         self.weight = nn.Parameter(torch.zeros(layers, out_channels, 3**spatial_dims, channels))
 
     def accumulate(self, planes: Tensor | None, layer: int, subbands: Tensor) -> Tensor:
         """Add one layer's share to ``planes``, which is None at first."""
         weight = self.weight[layer]
+        if self.zero_mean:
+            weight = weight - weight.mean(1, keepdim=True)
         # One product for each row of pixels rounds alike however many threads there are.
         rows = subbands.movedim(1, -1).flatten(0, -3).mT
-        matrix = (weight - weight.mean(1, keepdim=True)).flatten(0, 1).to(rows.dtype)
+        matrix = weight.flatten(0, 1).to(rows.dtype)
         matrix = matrix.expand(rows.shape[0], -1, -1)
         if planes is None:
             return torch.bmm(matrix, rows)

@@ -125,7 +125,9 @@ class NoiseMap(nn.Module):
         level = 0.5 * torch.log((share + 1e-15) / (quietness + 1e-15))
         level, share = _window_mean(level * share, 1), _window_mean(share, 1)
         level = level / share.clamp(min=1e-3)
-        level = -dilate(-(level + _UNKNOWN * (share < 0.6)), self.radius)
+        # Next to a flat region, what is left of a window may hold nothing but its edge.
+        flat = _window_mean(_block_mean(unusable * (energy < _FLOOR**2)), 1)
+        level = -dilate(-(level + _UNKNOWN * ((share < 0.6) | (flat > 0.15))), self.radius)
         known = (level < _UNKNOWN / 2).to(level.dtype)
         level = _window_mean(level * known, 2) / _window_mean(known, 2).clamp(min=1e-3)
         level = F.interpolate(level, scale_factor=float(BLOCK), mode=_LINEAR[level.ndim - 2])

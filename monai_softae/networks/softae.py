@@ -158,6 +158,9 @@ class SoftAE(Restorer):
             nn.init.zeros_(layer.get_parameter("bias"))
         if self.shortcuts:
             nn.init.zeros_(self.decoder.layers[-1].get_parameter("weight"))
+            # The shortcut carries the mean. In the subbands it would swamp the thresholds.
+            first = self.encoder[0].get_parameter("weight").data
+            first -= first.mean(list(range(2, first.ndim)), keepdim=True)
 
     def survey(self, image: Tensor, valid: Tensor | None = None) -> Tensor:
         return survey_image(image, valid) if self.noise_adaptive else super().survey(image)

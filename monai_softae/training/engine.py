@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from monai_softae.inference.cpu import keep_freed_memory
 from monai_softae.inference.devices import can_compile, choose_device
-from monai_softae.networks.base import Restorer
+from monai_softae.networks import Restorer, SoftThreshold
 from monai_softae.training.losses import relative_mse
 
 _WARM_UP_SHARE = 0.03
@@ -104,6 +104,7 @@ class Trainer(SupervisedTrainer):
         )
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         self.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self._prepare_update)
+        self.add_event_handler(IterationEvents.MODEL_COMPLETED, self._lift_thresholds)
         self.add_event_handler(Events.EPOCH_COMPLETED, self._check_weights)
         self._register_handlers(train_handlers or ())
 
@@ -131,6 +132,12 @@ class Trainer(SupervisedTrainer):
             if self.scaler is not None:
                 self.scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip)
+
+    def _lift_thresholds(self) -> None:
+        """Below zero a soft threshold would get no gradient, and stay there for good."""
+        for unit in self.model.modules():
+            if isinstance(unit, SoftThreshold):
+                unit.threshold.data.clamp_(min=0)
 
     def _check_weights(self) -> None:
         if not all(weight.isfinite().all() for weight in self.model.parameters()):

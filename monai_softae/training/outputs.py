@@ -109,7 +109,6 @@ class RunFolder:
         ):
             raise FileExistsError(f"{self.folder}: holds other files. Choose a new output_dir.")
         if trainer.state.rank == 0:
-            self.folder.mkdir(parents=True, exist_ok=True)
             trainer.add_event_handler(Events.EPOCH_COMPLETED, self._save)
 
     def _resume(self, trainer: Trainer) -> None:
