@@ -71,7 +71,9 @@ def test_orthanc_routes_everything_to_the_node_and_gets_each_image_back_once(
     orthanc_port, port, storage = reserve(), reserve(), tmp_path / "storage"
     # The derived images are routed to the node too, which must not denoise them again.
     (tmp_path / "route.lua").write_text(
-        "function OnStoredInstance(id) SendToModality(id, 'softae') end"
+        "function OnStoredInstance(id, tags)\n"
+        "  if tags['Modality'] == 'CT' then SendToModality(id, 'softae') end\n"
+        "end"
     )
     configuration = {
         "StorageDirectory": str(storage),
