@@ -9,7 +9,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import numpy as np
 import torch
+
+from monai_softae.inference.runner import Runner
+from monai_softae.networks.base import Restorer
 
 T = TypeVar("T")
 
@@ -31,7 +35,7 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
-def worker_count() -> int:
+def _worker_count() -> int:
     """Return how many images the CPU works on at once."""
     return min(torch.get_num_threads(), _MOST_WORKERS)
 
@@ -39,7 +43,7 @@ def worker_count() -> int:
 @functools.cache
 def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     """Start the workers of a process, which share torch's ``threads`` between them."""
-    workers = worker_count()
+    workers = _worker_count()
     started = threading.Barrier(workers)
 
     def take_share(_: int) -> None:
@@ -53,14 +57,44 @@ def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     return pool
 
 
-def run_side_by_side(work: Callable[[T], None], items: Sequence[T]) -> None:
+def _run_side_by_side(work: Callable[[T], None], items: Sequence[T]) -> None:
     """Call ``work`` on each item, one item a core.
 
     Cores that have an image each never wait for one another between layers, so they lose
     little to a thread that reads or writes files. A lone item gets all the cores.
     """
-    if len(items) == 1 or worker_count() == 1:
+    if len(items) == 1 or _worker_count() == 1:
         for item in items:
             work(item)
     else:
         list(_pool(os.getpid(), torch.get_num_threads()).map(work, items))
+
+
+class CpuRunner(Runner):
+    """Gives each core an image of its own."""
+
+    # 16 channels of such a tile just fit the largest block that the allocator reuses.
+    tile_side = 720
+
+    def __init__(self, network: Restorer, device: torch.device) -> None:
+        super().__init__(network, device)
+        keep_freed_memory()
+
+    def batch_size(self, height: int, width: int) -> int:
+        return _worker_count() * min(max(4 * 512 * 512 // (height * width), 1), 32)
+
+    def __call__(
+        self, images: np.ndarray, padding: np.ndarray | None, strength: float
+    ) -> np.ndarray:
+        output = np.empty(images.shape, np.float32)
+        area = images.shape[-2] * images.shape[-1]
+        # Alone, a slice gets the same bits whatever came with it. Only thumbnails share a call.
+        step = 1 if area > 32 * 32 else 64
+
+        def work(start: int) -> None:
+            part = slice(start, start + step)
+            declared = None if padding is None else padding[part]
+            self._denoise(images[part], declared, strength, torch.from_numpy(output[part]))
+
+        _run_side_by_side(work, range(0, len(images), step))
+        return output

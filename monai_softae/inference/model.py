@@ -19,8 +19,10 @@ from monai_softae.inference.bundles import (
     read_config,
     read_networks,
 )
+from monai_softae.inference.cpu import CpuRunner
+from monai_softae.inference.cuda import CudaRunner
 from monai_softae.inference.devices import choose_device
-from monai_softae.inference.runners import CpuRunner, CudaRunner, Runner
+from monai_softae.inference.runner import Runner
 from monai_softae.networks.base import Restorer
 
 

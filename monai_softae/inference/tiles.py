@@ -38,6 +38,7 @@ def run_in_tiles(
     *,
     reach: int,
     side: int,
+    output: Tensor | None = None,
 ) -> Tensor:
     """Return ``run(images, survey, valid)``, computed on overlapping tiles.
 
@@ -48,12 +49,13 @@ def run_in_tiles(
         valid: ``(batch, 1, height, width)``, false at padding.
         reach: How far the network looks.
         side: The longest side of a tile, overlap included, unless the reach needs more.
+        output: Where to put the result, to save a copy of a large image.
     """
     height, width = images.shape[-2:]
+    output = torch.empty_like(images) if output is None else output
     if height * width <= side * side:
-        return run(images, survey, valid)
+        return output.copy_(run(images, survey, valid))
     margin = _GRID * math.ceil(reach / _GRID)
-    output = torch.empty_like(images)
     for rows, columns in itertools.product(
         _spans(height, side, margin), _spans(width, side, margin)
     ):

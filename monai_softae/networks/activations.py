@@ -37,6 +37,15 @@ class SoftThreshold(nn.Module):
         # The two-ReLU form (eq. 12) has the quickest backward pass.
         return (x - t).relu_() - (-t - x).relu_()
 
+    def removed(self, x: Tensor) -> Tensor:
+        """Return ``x - self(x)``, in one pass over memory where no gradient is wanted."""
+        if torch.is_grad_enabled():
+            return x - self(x)
+        # A whole row of thresholds, laid out as x is, lets the comparison be vectorised.
+        row = x[(slice(1), slice(None), *[slice(1)] * (x.ndim - 3))]
+        t = torch.zeros_like(row) + per_channel(self.threshold.clamp(min=0), x)
+        return x.clamp(-t, t)
+
 
 class GenLU(nn.Module):
     r"""The generalised linear unit: it denoises where :math:`b < 0` and enhances where :math:`b > 0`.
@@ -63,6 +72,10 @@ class GenLU(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x.detach().sign() * (x.abs() + per_channel(self.bias, x)).relu_()
+
+    def removed(self, x: Tensor) -> Tensor:
+        """Return ``x - self(x)``."""
+        return x - self(x)
 
 
 class GeLU(GenLU):

@@ -12,12 +12,14 @@ class Restorer(nn.Module):
     Attributes:
         in_channels: Channels of the image.
         reach: How far, in pixels, an output pixel looks. Tiles overlap by this much.
+        bears_half: Whether half precision keeps it within 1 HU on an ordinary CT slice.
         definition: The ``network_def`` that builds it again: its class and every option, so
             that a saved network outlasts a change of the defaults.
     """
 
     in_channels: int
     reach: int
+    bears_half: bool = False
     definition: dict[str, Any]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -47,7 +49,3 @@ class Restorer(nn.Module):
             valid: ``(batch, 1, *spatial)``, false at padding, whose values are then ignored.
         """
         raise NotImplementedError
-
-    def for_inference(self) -> Self:
-        """Return a network that computes the same, faster, and need not be trainable."""
-        return self

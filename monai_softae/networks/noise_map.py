@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-
 BLOCK = 4
 # The least noise, as a share of the image's standard deviation: about 0.2 HU on a body slice.
 _FLOOR = 1 / 2048
@@ -20,23 +19,25 @@ def survey_image(image: Tensor, valid: Tensor | None = None) -> Tensor:
 
     The result has shape ``(batch, 3)``. A constant image has a standard deviation of 0.
     """
-    inside = image
-    if valid is not None:
-        # Padding takes the highest valid value, which changes neither extreme.
-        top = torch.where(valid, image, image.amin()).flatten(1).amax(1)
-        inside = torch.where(valid, image, top.view([-1] + [1] * (image.ndim - 1)))
-    rows = inside.flatten(1, -2)
-    low, high = rows.amin((1, 2), keepdim=True), rows.amax((1, 2), keepdim=True)
+    # A photograph is large, so this holds one copy of the image at a time.
+    axes = list(range(1, image.ndim))
+    if valid is None:
+        low, high = image.amin(axes, keepdim=True), image.amax(axes, keepdim=True)
+    else:
+        low = image.where(valid, image.amax()).amin(axes, keepdim=True)
+        high = image.where(valid, image.amin()).amax(axes, keepdim=True).maximum(low)
     span = (high - low).clamp(min=1e-30)
-    depth = (high - rows) / span  # zero at padding, and safe to square in any units
-    share = 1.0 if valid is None else _mean(valid.flatten(1, -2).to(image.dtype)).clamp(min=1e-12)
-    variance = _mean(depth * depth) / share - (_mean(depth) / share).square()
-    return torch.cat([variance.clamp(min=0).sqrt() * span, low, high], dim=1)[..., 0]
+    depth, share = high - image, torch.ones_like(span)
+    if valid is not None:
+        depth, share = depth.masked_fill_(~valid, 0), _mean(valid.to(image.dtype)).clamp(min=1e-12)
+    mean = _mean(depth.div_(span)) / share  # From 0 to 1, it is safe to square in any units.
+    variance = _mean(depth.square_()) / share - mean.square()
+    return torch.cat([variance.clamp(min=0).sqrt() * span, low, high], dim=1).flatten(1)
 
 
-def _mean(rows: Tensor) -> Tensor:
+def _mean(image: Tensor) -> Tensor:
     """Average row by row, which rounds alike however many threads there are."""
-    return rows.mean(2, keepdim=True).mean(1, keepdim=True)
+    return image.mean(-1, keepdim=True).mean(list(range(1, image.ndim)), keepdim=True)
 
 
 def unpack_survey(survey: Tensor, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -94,8 +95,6 @@ class NoiseMap(nn.Module):
         reach: How far, in pixels, the map looks into the coefficients.
     """
 
-    scale: Tensor
-
     def __init__(self, *, channels: int, window: int = 7) -> None:
         super().__init__()
         if window < 1 or window % 2 == 0:
@@ -103,11 +102,6 @@ class NoiseMap(nn.Module):
         self.radius = window // 2
         self.reach = BLOCK * (self.radius + 5)
         self.mix = nn.Parameter(torch.zeros(channels))
-        self.register_buffer("scale", torch.ones(channels), persistent=False)
-
-    def rescale(self, factors: Tensor) -> None:
-        """Give the same map from coefficients that have been multiplied by ``factors``."""
-        self.scale *= factors
 
     def forward(self, details: Tensor, unusable: Tensor) -> Tensor:
         r"""Return :math:`\sigma`, of shape ``(batch, 1, *spatial)``, in the units of ``details``.
@@ -116,7 +110,7 @@ class NoiseMap(nn.Module):
             details: High-pass coefficients of the image over its standard deviation.
             unusable: What :func:`unusable_pixels` gives.
         """
-        weights = self.mix.softmax(0) / self.scale.square()
+        weights = self.mix.softmax(0)
         usable = 1 - unusable
         energy = ((details * details).movedim(1, -1) @ weights).unsqueeze(1)
         share = _block_mean(usable)

@@ -103,10 +103,7 @@ class PhotoSoftAE(SoftAE):
         self, image: Tensor, survey: Tensor | None = None, valid: Tensor | None = None
     ) -> Tensor:
         unclipped, first, noise = self._prepare(image, survey, valid)
-        planes = None
-        for index, (before, after) in enumerate(self._encode(first)):
-            planes = self.synthesis.accumulate(planes, index, before - after)
-        return unclipped + self.synthesis(planes, noise)
+        return unclipped + self._change(first, noise)
 
     def trace(self, image: Tensor, valid: Tensor | None = None) -> Trace:
         _, first, noise = self._prepare(image, None, valid)

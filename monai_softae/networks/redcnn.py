@@ -23,6 +23,7 @@ class REDCNN(Restorer):
         self.decoder = nn.ModuleList(
             nn.ConvTranspose2d(channels, width, 5) for width in widths[::-1]
         )
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(
         self, image: Tensor, survey: Tensor | None = None, valid: Tensor | None = None
@@ -37,6 +38,3 @@ class REDCNN(Restorer):
             x = layer(x)
             x = (x + shortcuts[depth] if depth in shortcuts else x).relu_()
         return x * 4096 - 1024
-
-    def for_inference(self) -> "REDCNN":
-        return self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

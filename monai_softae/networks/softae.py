@@ -1,14 +1,13 @@
 """The soft autoencoder of Fan et al., and its noise-adaptive form."""
 
-import copy
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from monai_softae.networks.activations import SoftThreshold, make_activation, per_channel
+from monai_softae.networks.activations import GenLU, SoftThreshold, make_activation
 from monai_softae.networks.base import Restorer
 from monai_softae.networks.decoders import CONVOLUTION, MirrorDecoder, Synthesis
 from monai_softae.networks.noise_map import (
@@ -105,6 +104,8 @@ class SoftAE(Restorer):
             raise ValueError(f"act={act!r} has no threshold to adapt: set noise_adaptive=False.")
         self.spatial_dims, self.in_channels = spatial_dims, in_channels
         self.noise_adaptive, self.shortcuts = noise_adaptive, shortcuts
+        # GenLU can jump at zero, so a rounding error can become a step.
+        self.bears_half = noise_adaptive and act == "soft"
         self.low, self.high = (float(value) for value in value_range)
         start = (1.0 if noise_adaptive else 0.001) if threshold is None else threshold
         depth = len(dilations)
@@ -215,19 +216,24 @@ class SoftAE(Restorer):
             if index + 1 < len(self.encoder):
                 before = self.encoder[index + 1](after)
 
+    def _change(self, subbands: Tensor, noise: Tensor) -> Tensor:
+        """Return what the adaptive form adds to the image, given the first layer's subbands."""
+        planes = None
+        for index, activation in enumerate(self.activations):
+            removed = cast("SoftThreshold | GenLU", activation).removed(subbands)
+            planes = self.synthesis.accumulate(planes, index, removed)
+            if index + 1 < len(self.encoder):
+                subbands = self.encoder[index + 1](subbands - removed)
+        return self.synthesis(planes, noise)
+
     def forward(
         self, image: Tensor, survey: Tensor | None = None, valid: Tensor | None = None
     ) -> Tensor:
         first, unit = self._analyse(image, survey, valid)
-        layers = enumerate(self._encode(first))
-        del first
         if self.noise_adaptive:
-            planes = None
-            for index, (before, after) in layers:
-                planes = self.synthesis.accumulate(planes, index, before - after)
-            return image + self.synthesis(planes, unit)
+            return image + self._change(first, unit)
         shortcuts = {0: self._normalise(image, valid)}
-        for index, (_, after) in layers:
+        for index, (_, after) in enumerate(self._encode(first)):
             if index % 2:
                 shortcuts[index + 1] = after
         return self.low + unit * self.decoder(after, shortcuts if self.shortcuts else {})
@@ -238,23 +244,3 @@ class SoftAE(Restorer):
         layers = [(unit * before, unit * after) for before, after in self._encode(first)]
         before, after = zip(*layers, strict=True)
         return Trace(unit, list(before), list(after), self(image, None, valid))
-
-    @torch.no_grad()
-    def for_inference(self) -> Self:
-        """Fold the thresholds into the filters, so that each shrinkage is one pass over memory."""
-        if not (self.noise_adaptive and isinstance(self.activations[0], SoftThreshold)):
-            return self
-        folded = copy.deepcopy(self)
-        previous = None
-        for index, layer in enumerate(folded.encoder):
-            weight = layer.get_parameter("weight")
-            threshold = self.activations[index].get_parameter("threshold").clamp(min=1e-6)
-            weight /= threshold.view(-1, *[1] * (weight.ndim - 1))
-            if previous is None:
-                folded.noise_map.rescale(1 / threshold)
-            else:
-                weight *= per_channel(previous, weight)
-            folded.synthesis.weight[index] *= threshold
-            folded.activations[index] = nn.Softshrink(1.0)
-            previous = threshold
-        return folded

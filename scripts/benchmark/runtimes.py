@@ -31,19 +31,17 @@ def _onnx_runtime(network: torch.nn.Module, image: Tensor) -> Forward:
 
 def _candidates(image: Tensor) -> Iterator[tuple[str, Forward]]:
     plain = load_model(device="cpu").network().requires_grad_(False)
-    folded = plain.for_inference()
     yield "PyTorch, channels-last", plain
-    yield "the same, thresholds folded into the filters", folded
     yield (
-        "that, in tiles of 256² that stay in cache",
-        lambda x: run_in_tiles(folded, x, folded.survey(x), None, reach=folded.reach, side=352),
+        "in tiles of 256² that stay in cache",
+        lambda x: run_in_tiles(plain, x, plain.survey(x), None, reach=plain.reach, side=352),
     )
     torch.jit.enable_onednn_fusion(True)
-    yield "that, frozen with oneDNN fusion", torch.jit.freeze(torch.jit.trace(folded, image))
+    yield "frozen with oneDNN fusion", torch.jit.freeze(torch.jit.trace(plain, image))
     torch.jit.enable_onednn_fusion(False)
     if find_spec("onnxruntime"):
-        yield "that, under ONNX Runtime", _onnx_runtime(folded, image)
-    yield "that, under torch.compile (needs a C compiler)", torch.compile(folded)
+        yield "under ONNX Runtime", _onnx_runtime(plain, image)
+    yield "under torch.compile (needs a C compiler)", torch.compile(plain)
 
 
 @torch.no_grad()
@@ -59,4 +57,4 @@ def run(arguments: argparse.Namespace) -> None:
         row(name, 1000 * seconds(lambda run=forward: run(image), budget=1), f"{error:.1g}")  # type: ignore[misc]
     error = np.abs(model(batch)[0] - expected[0, 0].numpy()).max()
     time = seconds(lambda: model(batch)) / len(batch)
-    row("folded, one slice a core (shipped)", 1000 * time, f"{error:.1g}")
+    row("PyTorch, channels-last, one slice a core (shipped)", 1000 * time, f"{error:.1g}")

@@ -1,4 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ import torch
 
 from monai_softae.inference import find_padding, load_model
 from monai_softae.inference.bundles import bundle_names
+from monai_softae.inference.cuda import CudaRunner
 from monai_softae.inference.model import make_runner
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -65,7 +68,7 @@ def test_a_slice_gets_the_same_bits_in_any_company_and_on_any_number_of_threads(
 
 def test_the_network_compiles_as_one_graph():
     network, images = (
-        load_model().network().for_inference(),
+        load_model().network(),
         torch.from_numpy(scan(2, 64, 64))[:, None],
     )
     compiled = torch.compile(network, backend="eager", fullgraph=True, dynamic=True)
@@ -81,3 +84,21 @@ def test_many_batches_come_back_in_order_from_a_gpu_compiled_or_not(seconds_so_f
     runner = make_runner(load_model().network(), torch.device("cuda", 0))
     runner.pixels, runner.seconds = 2 * 64 * 64, seconds_so_far
     assert np.abs(runner(images[:, None], None, 1.0)[:, 0] - plain("ldct_softae", images)).max() < 1
+
+
+def test_the_gpu_runners_logic_with_the_cpu_in_the_gpus_place(monkeypatch):
+    """Batches keep their order; half precision stays within 1 HU, or gives way to float32."""
+    stream = Mock()
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (8192 * 64 * 64, 0))
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: stream)
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
+    images = scan(4, 64, 64)
+    images[1, 50, 50] = 30_000
+    images[2] = 0
+    images[2, 5, 5], images[2, 9, 9], images[2, 30, 30] = -1, 3000, 2000
+    output = CudaRunner(load_model().network(), torch.device("cpu"))(images[:, None], None, 1.0)
+    half, metal, quiet, again = np.abs(output[:, 0] - plain("ldct_softae", images)).max((1, 2))
+    assert 0.01 < min(half, again) <= max(half, again) < 1
+    assert max(metal, quiet) < 0.01
+    assert stream.record_event.call_count == 5

@@ -90,10 +90,12 @@ def test_no_pixel_looks_further_than_the_reach(options):
     assert torch.equal(network(x, survey)[..., :near], network(other, survey)[..., :near])
 
 
-def test_folding_the_thresholds_changes_nothing():
+def test_the_quick_pass_without_gradients_gives_the_same():
     network, x = random_network(2, 3), noise(2, 3, 40, 30)
     network.activations[1].threshold[:2] = torch.tensor([0.0, -1.0])
-    torch.testing.assert_close(network.for_inference()(x), network(x), atol=1e-4, rtol=0)
+    with torch.no_grad():
+        quick = network(x)
+    torch.testing.assert_close(quick, network(x), atol=1e-5, rtol=0)
 
 
 def test_the_synthesis_is_a_convolution_with_zero_mean_filters():
