@@ -9,7 +9,17 @@ from torch import Tensor, nn
 
 from monai_softae.networks.lattice import BANDS
 
-WINDOW = 7
+WINDOW = 9
+# Parameters are logarithms over this, so that one learning rate suits them and the angles.
+_PACE = 4.0
+
+
+def _parameter(value: float | Tensor, *shape: int) -> nn.Parameter:
+    return nn.Parameter((value * torch.ones(shape)).log() / _PACE)
+
+
+def _value(parameter: Tensor) -> Tensor:
+    return (_PACE * parameter).exp()
 
 
 class FixedThresholds(nn.Module):
@@ -38,7 +48,7 @@ class AdaptiveThresholds(nn.Module):
     :math:`w` is a Gaussian window with a spike at its centre, and has one width along a band's
     edges and one across. :math:`M` links a band to itself, to its level and to the same
     direction one level up and down. Each step has its own :math:`\lambda` and :math:`M`. The
-    two axes share their parameters, which are all stored as logarithms.
+    two axes share their parameters.
 
     Args:
         multiples: Where each level's :math:`\lambda` starts, the finest first.
@@ -48,32 +58,31 @@ class AdaptiveThresholds(nn.Module):
     def __init__(self, *, multiples: Sequence[float], steps: int) -> None:
         super().__init__()
         levels = len(multiples)
-        start = torch.tensor([math.log(multiple) for multiple in multiples])
-        self.multiple = nn.Parameter(start.view(1, levels, 1).repeat(steps, 1, 2))
-        self.width = nn.Parameter(torch.ones(levels, 3))  # along, across, diagonal band
-        self.spike = nn.Parameter(torch.full((levels, 1, 1, 1), -2.0))
-        self.own = nn.Parameter(torch.full((steps, levels), -1.0))
-        self.level = nn.Parameter(torch.full((steps, levels), -1.0))
-        self.coarser = nn.Parameter(torch.full((steps, levels - 1), -1.0))
-        self.finer = nn.Parameter(torch.full((steps, levels - 1), -2.0))
+        self.multiple = _parameter(torch.tensor(multiples)[:, None], steps, levels, 2)
+        self.width = _parameter(4.0, levels, 3)  # along, across, and in the diagonal band
+        self.spike = _parameter(0.1, levels, 1, 1, 1)
+        self.own = _parameter(0.4, steps, levels)
+        self.level = _parameter(0.4, steps, levels)
+        self.coarser = _parameter(0.4, steps, levels - 1)
+        self.finer = _parameter(0.15, steps, levels - 1)
 
     def _windows(self) -> Tensor:
         offsets = torch.arange(WINDOW, device=self.width.device) - WINDOW // 2
-        profiles = (-0.5 * (offsets / self.width.exp()[..., None]).square()).softmax(-1)
+        profiles = (-0.5 * (offsets / _value(self.width)[..., None]).square()).softmax(-1)
         along, across, diagonal = profiles.unbind(1)
         rows = torch.stack([along, across, diagonal], dim=1)[..., :, None]
         columns = torch.stack([across, along, diagonal], dim=1)[..., None, :]
         centre = (offsets[:, None] == 0) & (offsets == 0)
-        return (rows * columns + self.spike.exp() * centre).view(-1, 1, WINDOW, WINDOW)
+        return (rows * columns + _value(self.spike) * centre).view(-1, 1, WINDOW, WINDOW)
 
     def _links(self, step: int) -> Tensor:
         same = torch.eye(BANDS, device=self.own.device)
         between = (
-            self.own[step].exp().diag_embed()
-            + self.coarser[step].exp().diag_embed(1)
-            + self.finer[step].exp().diag_embed(-1)
+            _value(self.own[step]).diag_embed()
+            + _value(self.coarser[step]).diag_embed(1)
+            + _value(self.finer[step]).diag_embed(-1)
         )
-        within = self.level[step].exp().diag_embed() / BANDS
+        within = _value(self.level[step]).diag_embed() / BANDS
         links = between[:, None, :, None] * same[:, None] + within[:, None, :, None]
         return links.flatten(2).flatten(0, 1)
 
@@ -86,10 +95,12 @@ class AdaptiveThresholds(nn.Module):
             noise: The noise in each band, positive. It must broadcast over ``guide``.
         """
         batch, channels = guide.shape[:2]
+        straight, diagonal = self.multiple[step].unbind(1)
+        multiples = torch.stack([straight, straight, diagonal], dim=1)
         # The lowpass rides along, which is cheaper than cutting it off and putting it back.
         windows = F.pad(self._windows(), [0, 0, 0, 0, 0, 0, 0, 1])
         links = F.pad(self._links(step), [0, 1, 0, 1])
-        start = F.pad(self.multiple[step][:, [0, 0, 1]].flatten(), [0, 1], value=-math.inf)
+        start = F.pad(_PACE * multiples.flatten(), [0, 1], value=-math.inf)
         activity = F.conv2d(guide.abs(), windows, padding=WINDOW // 2, groups=channels) / noise
         exponent = torch.baddbmm(start[:, None], -links.expand(batch, -1, -1), activity.flatten(2))
         return exponent.exp_().view_as(guide) * noise

@@ -89,6 +89,8 @@ class CNLD(Restorer):
         self.noise_bands = BANDS * min(levels, 2)
         maps = [NoiseMap(channels=self.noise_bands) for _ in range(levels if local_noise else 0)]
         self.noise_maps = nn.ModuleList(maps)
+        # Where noise is faint more of the detail is texture, and thresholds should be lower.
+        self.exponents = nn.Parameter(torch.zeros(levels)) if adaptive and not maps else None
         self.margin = 2**levels
         # Further steps look further still, but only through the faint tails of the atoms.
         self.reach = self.dictionary.span + WINDOW + max((m.reach for m in maps), default=0)
@@ -125,6 +127,9 @@ class CNLD(Restorer):
         """Return the standard deviation of the noise in each band."""
         gains = self.dictionary.gains
         if not self.noise_maps:
+            if self.exponents is not None:
+                exponents = F.pad(self.exponents.repeat_interleave(BANDS), [0, 1])
+                white = white * white.clamp(0.02, 1) ** exponents[:, None, None]
             return (white * gains).clamp(min=_LEAST_NOISE)
         details = coefficients[:, : self.noise_bands]
         maps = [noise_map(details, unusable) for noise_map in self.noise_maps]

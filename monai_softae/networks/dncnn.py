@@ -31,7 +31,8 @@ class DnCNN(Restorer):
                 nn.Conv2d(channels, channels, 3, padding=1),
                 nn.BatchNorm2d(channels),
             )
-            nn.init.dirac_(convolution.weight)
+            # The random part stays: a constant channel would blow up the norm's gradient.
+            convolution.weight.data += 2 * nn.init.dirac_(torch.empty_like(convolution.weight))
             nn.init.ones_(norm.bias)
             self.noise.extend([convolution, norm, nn.ReLU(inplace=True)])
         self.noise.append(last)

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from scripts.papers import published, softae
+from scripts.papers import published, softae, table3
 from scripts.papers.study import Study
 
 TABLES = {
@@ -20,6 +20,7 @@ TABLES = {
     "IV": softae.table_iv,
     "V": softae.table_v,
     "VII": softae.table_vii,
+    "3": table3.table_3,
 }
 #: Each data set's option, and its place under --data.
 DATASETS = {
