@@ -24,7 +24,8 @@ def white_noise_level(image: Tensor, unusable: Tensor) -> Tensor:
     In a block's DCT, white noise is independent from one frequency to the next. So the blocks
     whose low frequencies hold no more than noise are chosen, and their high frequencies are
     measured, without bias from the choice. Flat blocks, such as a drawn frame or a burnt-out
-    sky, are left out. With no block to go by, the result is 0.
+    sky, are left out. The result is 0 with no block to go by, and for a drawing: a picture with
+    many flat blocks, whose other blocks hold edges rather than noise.
 
     Args:
         image: ``(batch, 1, h, w)``, with a standard deviation of about 1.
@@ -38,13 +39,17 @@ def white_noise_level(image: Tensor, unusable: Tensor) -> Tensor:
     frequency = (index[:, None] + index).flatten()
     bands = torch.stack([(frequency > 0) & (frequency < _BLOCK), frequency >= _BLOCK]).to(image)
     low, high = (F.normalize(bands, p=1, dim=1) @ energy).unbind(1)
-    usable = (F.avg_pool2d(unusable, _BLOCK, stride).flatten(1) < 0.05) & (high > 1e-10)
+    flat = high < 1e-10
+    usable = (F.avg_pool2d(unusable, _BLOCK, stride).flatten(1) < 0.05) & ~flat
 
-    def average(weights: Tensor) -> Tensor:
-        return (F.normalize(weights, p=1, dim=1, eps=1e-30) * high).sum(1, keepdim=True)
+    def average(values: Tensor, weights: Tensor) -> Tensor:
+        return (F.normalize(weights, p=1, dim=1, eps=1e-30) * values).sum(1, keepdim=True)
 
-    variance = average(usable.to(image))
+    weights = usable.to(image)
     for _ in range(_ROUNDS):
-        excess = (low / variance.clamp(min=1e-10)).clamp(max=1e4)
-        variance = average(usable / (1 + excess**4))
-    return variance.sqrt()
+        excess = (low / average(high, weights).clamp(min=1e-10)).clamp(max=1e4)
+        weights = usable / (1 + excess**4)
+    variance = average(high, weights)
+    mostly_flat = flat.to(image).mean(1, keepdim=True) > 0.25
+    is_drawing = mostly_flat & (average(low, weights) > 3 * variance)
+    return variance.sqrt() * ~is_drawing

@@ -77,7 +77,9 @@ def test_it_starts_as_the_undecimated_haar_transform(order, regular):
 
 @pytest.mark.parametrize("order", [1, 2, 3, 4])
 def test_it_can_start_as_a_symlet(order):
-    assert_same_as_pywavelets(Dictionary(order=order, start="symlet").double(), f"sym{order + 1}")
+    # PyWavelets analyses with the same filters, reversed.
+    wavelet = pywt.Wavelet(filter_bank=pywt.Wavelet(f"sym{order + 1}").inverse_filter_bank)
+    assert_same_as_pywavelets(Dictionary(order=order, start="symlet").double(), wavelet)
 
 
 @given(st.integers(0, 4), st.integers(0, 99))

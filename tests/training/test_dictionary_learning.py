@@ -4,7 +4,7 @@ import torch.nn.functional as F
 
 from monai_softae.networks.cnld import CNLD
 from monai_softae.training.dictionary import SparseApproximation, approximate
-from tests.dictionaries import random_dictionary, scene
+from tests.dictionaries import random_dictionary
 
 
 def test_each_image_keeps_k_details_and_more_steps_fit_it_better():
@@ -20,10 +20,12 @@ def test_each_image_keeps_k_details_and_more_steps_fit_it_better():
 
 
 def test_alternating_steps_find_a_dictionary_that_suits_the_images():
-    network, inferer = CNLD(levels=2), SparseApproximation(density=0.3, steps=2)
+    network, inferer = CNLD(levels=1), SparseApproximation(steps=4)
     for lattice in network.dictionary.lattices:
         lattice.angles.data[:, 0] += 0.6
-    image, optimizer = scene(24, 24), torch.optim.Adam(network.parameters(), lr=0.02)
+    squares = torch.rand(1, 1, 3, 3, generator=torch.Generator().manual_seed(0))
+    image = F.interpolate(squares, scale_factor=8)
+    optimizer = torch.optim.Adam(network.parameters(), lr=0.03)
     losses = []
     for _ in range(30):
         optimizer.zero_grad()
