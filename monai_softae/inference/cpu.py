@@ -24,13 +24,14 @@ _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 @functools.cache
 def keep_freed_memory() -> None:
-    """Have glibc reuse freed blocks of up to 32 MB, in place of returning them at once.
+    """Have glibc reuse freed blocks of up to 64 MB, in place of returning them at once.
 
     Otherwise each layer's output is new memory, and page faults cost as much as arithmetic.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # Older releases take no more than this.
+        mallopt(_M_MMAP_THRESHOLD, 64 << 20)
         mallopt(_M_TOP_PAD, 64 << 20)
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
@@ -73,7 +74,7 @@ def _run_side_by_side(work: Callable[[T], None], items: Sequence[T]) -> None:
 class CpuRunner(Runner):
     """Gives each core an image of its own."""
 
-    # 16 channels of such a tile just fit the largest block that the allocator reuses.
+    # The subbands of such a tile fit in the blocks that the allocator reuses.
     tile_side = 720
 
     def __init__(self, network: Restorer, device: torch.device) -> None:

@@ -48,7 +48,7 @@ class SoftThreshold(nn.Module):
 
 
 class GenLU(nn.Module):
-    r"""The generalised linear unit: it denoises where :math:`b < 0` and enhances where :math:`b > 0`.
+    r"""The generalised linear unit: it denoises if :math:`b < 0` and enhances if :math:`b > 0`.
 
     .. math:: y = \operatorname{sgn}(x) \max(|x| + b, 0)
 
