@@ -61,7 +61,7 @@ class SparseApproximation(Inferer):
         steps: Steps of conjugate gradients on the :math:`K` largest coefficients.
     """
 
-    def __init__(self, *, density: float = 0.3, steps: int = 12) -> None:
+    def __init__(self, *, density: float = 0.3, steps: int = 4) -> None:
         if not (density > 0 and steps >= 1):
             raise ValueError(f"density and steps must be positive, got {density} and {steps}.")
         self.solver = functools.partial(approximate, density=density, steps=steps)

@@ -78,7 +78,8 @@ def test_it_starts_as_the_undecimated_haar_transform(order, regular):
 @pytest.mark.parametrize("order", [1, 2, 3, 4])
 def test_it_can_start_as_a_symlet(order):
     # PyWavelets analyses with the same filters, reversed.
-    wavelet = pywt.Wavelet(filter_bank=pywt.Wavelet(f"sym{order + 1}").inverse_filter_bank)
+    filters = pywt.Wavelet(f"sym{order + 1}").filter_bank
+    wavelet = pywt.Wavelet(filter_bank=[taps[::-1] for taps in filters])
     assert_same_as_pywavelets(Dictionary(order=order, start="symlet").double(), wavelet)
 
 
