@@ -68,7 +68,7 @@ class Lattice(nn.Module):
 
     def _rotations(self) -> Tensor:
         """Return each stage's 4×4 matrix: the Kronecker product of its two axes' rotations."""
-        angles = self.angles
+        angles: Tensor = self.angles
         if self.regular:
             angles = angles + (math.pi / 4 - angles.sum(1, keepdim=True)) / angles.shape[1]
         cos, sin = angles.cos(), angles.sin()

@@ -103,7 +103,8 @@ class _Bench:
         options = {key: value for key, value in trained.definition.items() if key != "_target_"}
 
         def build(logarithms: np.ndarray, steps: int) -> CNLD:
-            network = CNLD(**options | {"steps": steps, "threshold": np.exp(logarithms).tolist()})
+            tuned: dict[str, Any] = {"steps": steps, "threshold": np.exp(logarithms).tolist()}
+            network = CNLD(**options | tuned)
             network.load_state_dict(trained.state_dict())
             return network
 
