@@ -20,13 +20,13 @@ from monai_softae.inference import load_model
 from monai_softae.inference.bundles import build_network
 from monai_softae.quality.evaluation import evaluate
 from monai_softae.training import Soap, Trainer, write_bundle
-from monai_softae.training.finetune import finetune
+from monai_softae.training.finetune import KEEP_DETAIL, finetune
 
 
 def train_start(pairs: Sequence[Pair], folder: Path, steps: int) -> None:
     """Train the default network on these pairs alone, with no change of kernel or dose."""
     network = build_network(load_model().network().definition)
-    dataset = Patches(pairs, network=network, steps=steps)
+    dataset = Patches(pairs, network=network, steps=steps, **KEEP_DETAIL)
     Trainer(
         network=network, dataset=dataset, max_epochs=1, optimizer=Soap, learning_rate=5e-3
     ).run()

@@ -28,6 +28,9 @@ from monai_softae.training.outputs import write_bundle
 from monai_softae.training.progress import Progress
 from monai_softae.training.soap import Soap
 
+# Without these, the quickest way to a lower loss is to give up fine detail and faint contrast.
+KEEP_DETAIL: dict[str, Any] = {"emphasis": 1.0, "spare": 3.5}
+
 
 def finetune(
     source: str | PathLike[str],
@@ -97,7 +100,14 @@ def finetune(
         patches = RecorruptedPatches if mode == "low" else Patches
         Trainer(
             network=network,
-            dataset=patches(training, network=network, device=start.device, steps=steps, seed=seed),
+            dataset=patches(
+                training,
+                network=network,
+                device=start.device,
+                steps=steps,
+                seed=seed,
+                **KEEP_DETAIL,
+            ),
             max_epochs=1,
             optimizer=Soap,
             learning_rate=learning_rate,
