@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monai_softae.data.dose_beam import Beam
 from tests.builders import ct_image, write_series
 
 
@@ -30,3 +31,11 @@ def write_pairs(folder, patients=("L001", "L002", "L003"), size=64):
             series = folder / patient / f"{dose}_3mm"
             write_series(series, seed=2 * index + offset, hu=hu, PatientID=patient)
     return folder
+
+
+def streak_noise(hu, *, kernel, spacing, rng):
+    """Photon noise of a chosen kernel, with a standard deviation of 1 over the body."""
+    beam = Beam(hu, spacing=spacing)
+    noise = beam.draw(beam.photon_variance, kernel, rng)
+    body = hu > -500
+    return noise / (noise[body] if body.sum() > 1 else noise).std()

@@ -7,14 +7,13 @@ from monai.bundle import run
 from PIL import Image
 
 from monai_softae import bundle_path, denoise
-from monai_softae.data.dose import streak_noise
 from monai_softae.data.projection import Kernel
 from monai_softae.inference import load_model
 from monai_softae.quality.evaluation import evaluate
 from monai_softae.quality.photos import evaluate_photos
 from monai_softae.training.decibels import log_mse
 from tests.dictionaries import scene
-from tests.examples import write_pairs
+from tests.examples import streak_noise, write_pairs
 
 pytestmark = pytest.mark.filterwarnings("ignore:parsing config_file")
 GREY = scene(96, 96)[0, 0].numpy()

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from monai_softae import denoise
-from monai_softae.data.dose import streak_noise
 from monai_softae.data.phantom import abdomen, scan
 from monai_softae.data.projection import Kernel
 from monai_softae.inference import load_model
@@ -15,6 +14,7 @@ from monai_softae.io.dicom import find_series
 from monai_softae.quality.detail import lung_dot
 from monai_softae.quality.evaluation import evaluate
 from monai_softae.quality.noise import noise_by_tissue
+from tests.examples import streak_noise
 
 SOFT_AES = ["ldct_softae", "ldct_softae_large", "ldct_genlu"]
 RADIUS = np.hypot(*np.mgrid[-64:64, -64:64])
@@ -45,7 +45,7 @@ def test_other_units_give_the_same_result(model, octaves, offset):
 @pytest.mark.parametrize("around", [-1000, 0])
 def test_a_noise_free_phantom_is_left_alone(model, contrast, blur, radius, around):
     phantom = gaussian_filter(
-        np.where(RADIUS < 56, contrast * (RADIUS < radius) * 1.0, around), blur
+        np.where(RADIUS < 56, contrast * (radius > RADIUS) * 1.0, around), blur
     )
     assert np.abs(denoise(phantom, model=model) - phantom).max() < 1
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from monai_softae.data.dose_beam import Beam
 from monai_softae.data.dose_spectrum import measure_noise
-from monai_softae.data.projection import Kernel
 
 LOWEST_DOSE = 0.01
 
@@ -102,20 +101,3 @@ def simulate_noise(
     See :class:`SliceNoise` for the arguments.
     """
     return SliceNoise(hu, spacing=spacing, padding=padding).added(dose, rng)
-
-
-def streak_noise(
-    hu: np.ndarray, *, kernel: Kernel, spacing: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Return photon noise of a chosen kernel, with a standard deviation of 1 over the body.
-
-    Args:
-        hu: The slice, ``(height, width)``, in HU. Its own noise does not matter.
-        kernel: Sets the texture.
-        spacing: Pixel size in millimetres.
-        rng: Source of the noise.
-    """
-    beam = Beam(hu, spacing=spacing)
-    noise = beam.draw(beam.photon_variance, kernel, rng)
-    body = hu > -500
-    return noise / (noise[body] if body.sum() > 1 else noise).std()

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monai_softae.data.dose import SliceNoise, simulate_noise, streak_noise
+from monai_softae.data.dose import SliceNoise, simulate_noise
 from monai_softae.data.pairs import find_pairs
 from monai_softae.data.projection import Kernel
 from scripts.check_simulation import ratios
+from tests.examples import streak_noise
 
 SIZE, SPACING = 192, 0.7
 DOWN, ACROSS = np.mgrid[:SIZE, :SIZE] - (SIZE - 1) / 2
