@@ -43,7 +43,7 @@ def large(megapixels: float) -> None:
         pixels = np.array(Image.fromarray(data.astronaut()).resize((height * 3 // 2, height)))
         rng = np.random.default_rng(0)
         for row in pixels:
-            row[...] = rng.normal(row, 15).clip(0, 255)
+            row[...] = np.clip(rng.normal(row, 15), 0, 255)
         Image.fromarray(pixels).save(source, compress_level=0)
         began = time.perf_counter()
         command = [sys.executable, "-m", "monai_softae", "denoise", str(source), str(target)]

@@ -60,16 +60,17 @@ class Blur:
 class MixedNoise:
     """Give each picture noise of a level and a kind of its own.
 
-    A quarter get faint noise, down to a quarter of an 8-bit step; the others from 0.04 to
-    ``strongest``. Half are clipped to the range from 0 to 1.
+    Half are clipped to the range from 0 to 1.
 
     Attributes:
         strongest: The highest standard deviation.
+        faint_share: The share whose noise is fainter than 0.04, down to 0.001.
         camera_share: The share whose noise is like a camera's: correlated between neighbouring
             pixels and between colours, and dependent on brightness. The rest is white.
     """
 
     strongest: float = 0.25
+    faint_share: float = 0.25
     camera_share: float = 0.2
 
     def __call__(self, clean: Tensor, generator: torch.Generator) -> Tensor:
@@ -77,7 +78,7 @@ class MixedNoise:
         sigma = torch.lerp(
             log_uniform(0.04, self.strongest, each, generator),
             log_uniform(0.001, 0.04, each, generator),
-            chance(0.25, each, generator),
+            chance(self.faint_share, each, generator),
         )
         camera = chance(self.camera_share, each, generator)
         noise = torch.randn(clean.shape, generator=generator)

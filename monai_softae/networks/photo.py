@@ -14,6 +14,17 @@ from monai_softae.networks.softae import SoftAE, Trace
 _LOST_TO_CLIPPING = 0.83
 _SHARE_RADIUS = 3
 _LOWPASS_RADIUS = 7
+# The orientations, as quarter turns and whether to mirror, with the least alike first.
+_VIEWS = (
+    (0, False),
+    (1, True),
+    (2, True),
+    (3, False),
+    (2, False),
+    (3, True),
+    (0, True),
+    (1, False),
+)
 
 
 def _local_mean(x: Tensor, radius: int) -> Tensor:
@@ -60,6 +71,8 @@ class PhotoSoftAE(SoftAE):
         dilations: One for each encoder layer.
         noise_window: Side of the noise map's minimum filter, in blocks of 4 pixels. Foliage and
             fur have wider stretches without a quiet spot than anatomy has.
+        views: Outside training, the result is the mean over this many orientations of the
+            picture, from 1 to 8. Each takes a pass of its own; four gain about 0.1 dB.
     """
 
     def __init__(
@@ -69,10 +82,14 @@ class PhotoSoftAE(SoftAE):
         channels: int = 24,
         dilations: Sequence[int] = (1, 1, 2, 3, 2, 1),
         noise_window: int = 23,
+        views: int = 1,
     ) -> None:
         super().__init__(
             2, in_channels, channels=channels, dilations=dilations, noise_window=noise_window
         )
+        if views not in range(1, len(_VIEWS) + 1):
+            raise ValueError(f"views must be from 1 to {len(_VIEWS)}, got {views!r}.")
+        self.views = views
         self.noise_map = _UnclippedNoiseMap(channels=channels, window=noise_window)
         self.synthesis = Synthesis(
             spatial_dims=2,
@@ -87,7 +104,7 @@ class PhotoSoftAE(SoftAE):
     def _prepare(
         self, image: Tensor, survey: Tensor | None, valid: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the unclipped picture, its first subbands over the noise, and the noise."""
+        """Return the unclipped picture, its detail over the noise, and the noise."""
         survey = self.survey(image, valid) if survey is None else survey
         noise = self._analyse(image, survey, valid)[1]
         unclipped = image + self.overshoot * noise * _clipped_side(image, survey)
@@ -96,16 +113,28 @@ class PhotoSoftAE(SoftAE):
             raised = (unclipped - unpack_survey(survey, image)[1]) * weight
             share = _local_mean(weight, _LOWPASS_RADIUS).clamp(min=1e-6)
             detail = (raised - _local_mean(raised, _LOWPASS_RADIUS) / share) * weight
-            first = self.encoder[0](detail / noise)
-        return unclipped, first, noise
+        return unclipped, detail / noise, noise
+
+    def _first(self, detail: Tensor) -> Tensor:
+        # Beside a quiet area, the detail is more multiples of the noise than half precision holds.
+        with torch.autocast(detail.device.type, enabled=False):
+            return self.encoder[0](detail)
+
+    def _change_in_view(self, detail: Tensor, noise: Tensor, turns: int, mirror: bool) -> Tensor:
+        axes = [3] if mirror else []
+        detail, noise = (x.rot90(turns, (2, 3)).flip(axes).contiguous() for x in (detail, noise))
+        return self._change(self._first(detail), noise).flip(axes).rot90(-turns, (2, 3))
 
     def forward(
         self, image: Tensor, survey: Tensor | None = None, valid: Tensor | None = None
     ) -> Tensor:
-        unclipped, first, noise = self._prepare(image, survey, valid)
-        return unclipped + self._change(first, noise)
+        unclipped, detail, noise = self._prepare(image, survey, valid)
+        views = _VIEWS[: 1 if self.training else self.views]
+        change = sum(self._change_in_view(detail, noise, *view) for view in views)
+        return unclipped + change / len(views)
 
     def trace(self, image: Tensor, valid: Tensor | None = None) -> Trace:
-        _, first, noise = self._prepare(image, None, valid)
+        _, detail, noise = self._prepare(image, None, valid)
+        first = self._first(detail)
         subbands = noise * torch.stack([torch.stack(pair) for pair in self._encode(first)])
         return Trace(noise, list(subbands[:, 0]), list(subbands[:, 1]), self(image, None, valid))

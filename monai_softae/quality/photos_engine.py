@@ -43,7 +43,7 @@ class PhotoScoring(Evaluator):
         self._progress.update()
         return next(self._scores)
 
-    def run(self, global_epoch: int = 1) -> None:
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         """Score every picture, print the means, and write the JSON."""
         if self.target:
             check_free(self.target, overwrite=self.overwrite)

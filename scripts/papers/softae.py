@@ -141,6 +141,7 @@ def table_v(study: Study) -> str:
         "dataset_dir": study.dataset("ct-train"),
         "test_patients": sorted({pair.patient for pair in pairs}),
         "validation_patients": [],
+        "train::dataset::spare": 0,
         **_short(study, "V"),
     }
     results = {
@@ -210,4 +211,4 @@ def table_vii(study: Study) -> str:
 
 
 def _listed(units: np.ndarray) -> str:
-    return f"{len(units)} units: {' '.join(map(str, units))}" if len(units) else "none"
+    return f"{' '.join(map(str, units))} ({len(units)} in all)" if len(units) else "none"

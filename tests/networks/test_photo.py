@@ -9,9 +9,11 @@ from monai_softae.networks import PhotoSoftAE
 @pytest.fixture(params=[1, 3], ids=["grey", "colour"])
 def network(request):
     torch.manual_seed(0)
-    network = PhotoSoftAE(in_channels=request.param, channels=4, dilations=[1, 2], noise_window=3)
+    network = PhotoSoftAE(
+        in_channels=request.param, channels=4, dilations=[1, 2], noise_window=3, views=4
+    )
     torch.nn.init.normal_(network.synthesis.weight, std=0.1)
-    return network.requires_grad_(False)
+    return network.eval().requires_grad_(False)
 
 
 def clipped_ramp(network, height=40, width=50):
@@ -66,3 +68,20 @@ def test_clipped_shadows_do_not_turn_grey(channels):
     assert noisy.mean() > 0.11
     output = load_model("image_softae").network(channels)(noisy)
     assert output.mean().item() == pytest.approx(0.06, abs=0.025)
+
+
+def test_views_average_the_turned_filters_but_not_in_training(network):
+    image = clipped_ramp(network)
+    single = network.train()(image)
+    network.eval().views = 1
+    assert torch.equal(network(image), single)
+    network.views = 8
+    averaged = network(image)
+    assert not torch.allclose(averaged, single, atol=1e-3)
+    # Mirrored filters give the same eight views. The first feed the noise map: make them symmetric.
+    network.encoder[0].weight.copy_(network.encoder[0].weight + network.encoder[0].weight.flip(3))
+    before = network(image)
+    network.encoder[1].weight.copy_(network.encoder[1].weight.flip(3))
+    taps = network.synthesis.weight.unflatten(2, (3, 3))
+    taps.copy_(taps.flip(3))
+    torch.testing.assert_close(network(image), before)
