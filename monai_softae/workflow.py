@@ -95,7 +95,7 @@ def check_arguments(required: Sequence[str] = ()) -> None:
     """
     _tell_errors_plainly()
     workflow, typed = _running(), _typed_flags()
-    config = workflow.parser.config
+    config: Any = workflow.parser.config
     if "help" in typed:
         raise ValueError("For help, read docs/README.md in the bundle, or run softae --help.")
     known = set(_MONAI_FLAGS)
@@ -153,7 +153,7 @@ class Denoising(Evaluator):
         self._done.append(next(self._outcomes))
         return self._done[-1]
 
-    def run(self, global_epoch: int = 1) -> None:
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         """Denoise all the jobs and print the summary, or run the demo."""
         plan, settings = self.jobs.plan, self.settings
         if plan is None:

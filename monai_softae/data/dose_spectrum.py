@@ -55,7 +55,7 @@ def measure_noise(
     tissue = usable & (patches.mean(axis=(2, 3)) > -500)
     # A constant row or column marks a region that was drawn, blanked or clipped.
     varied = usable & np.ptp(patches, axis=2).all(axis=2) & np.ptp(patches, axis=3).all(axis=2)
-    judges = _prefer(tissue, usable)
+    judges = _prefer(tissue, np.asarray(usable))
     if (varied & judges).sum() <= judges.sum() / 2:
         return 0.0, Kernel(cutoff=0.5 / spacing)
     clipped = (patches == hu[~padding].min()).mean(axis=(2, 3)) > _MOST_CLIPPED

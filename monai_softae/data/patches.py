@@ -53,11 +53,9 @@ class _Bank:
                     torch.as_tensor(clean + noise, device=device)[None, None],
                     torch.as_tensor(~padding, device=device)[None, None],
                 )
-            variance = np.float32(noise.ravel()[centres].var())
+            variance = noise.ravel()[centres].var(keepdims=True)
             shape = np.array([clean.shape])
-            columns.append(
-                (clean.ravel(), noise.ravel(), shape, centres[None], variance[None], survey)
-            )
+            columns.append((clean.ravel(), noise.ravel(), shape, centres[None], variance, survey))
         self.clean, self.noise, self.shapes, self.centres, self.variances, self.surveys = (
             torch.cat([torch.as_tensor(part, device=device) for part in column])
             for column in zip(*columns, strict=True)

@@ -106,6 +106,7 @@ class SoftAE(Restorer):
         self.noise_adaptive, self.shortcuts = noise_adaptive, shortcuts
         # GenLU can jump at zero, so a rounding error can become a step.
         self.bears_half = noise_adaptive and act == "soft"
+        self.first_dilation = dilations[0]
         self.low, self.high = (float(value) for value in value_range)
         start = (1.0 if noise_adaptive else 0.001) if threshold is None else threshold
         depth = len(dilations)
@@ -181,7 +182,7 @@ class SoftAE(Restorer):
             return self.encoder[0](self._normalise(image, valid)), unit
         survey = self.survey(image, valid) if survey is None else survey
         spread, low, _ = unpack_survey(survey, image)
-        step = self.encoder[0].dilation[0]  # type: ignore[index]
+        step = self.first_dilation
         scaled = (image - low) / spread
         scaled = scaled if valid is None else torch.where(valid, scaled, 0)
         # These coefficients span the image's whole range, which half precision cannot hold.

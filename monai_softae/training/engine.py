@@ -21,7 +21,7 @@ _STEPS_THAT_REPAY_COMPILING = 20_000
 
 
 class Batches(Protocol):
-    """An epoch of dictionaries with ``image``, ``label`` and perhaps ``survey`` and ``variance``."""
+    """An epoch of dictionaries of ``image``, ``label`` and whatever else the loss takes."""
 
     epoch: int
 
@@ -108,7 +108,7 @@ class Trainer(SupervisedTrainer):
         self.add_event_handler(Events.EPOCH_COMPLETED, self._check_weights)
         self._register_handlers(train_handlers or ())
 
-    def run(self) -> None:
+    def run(self) -> None:  # type: ignore[override]
         """Train until ``max_epochs`` are done. Ignite would start a finished run again."""
         if self.state.epoch < self.state.max_epochs:
             super().run()

@@ -16,8 +16,8 @@ from monai_softae.inference.bundles import bundle_names
 from monai_softae.quality.evaluation import evaluate
 from scripts.benchmark.timing import header, redcnn_seconds, row, seconds, slices
 
-# Multiples of the noise that scored best on training patients.
-_WAVELET, _MEANS = 1.0, 1.0
+# Multiples of the noise that scored best, of four or five, on the training patient L192.
+_WAVELET, _MEANS = 0.7, 1.3
 
 
 def _noise(hu: np.ndarray) -> float:
@@ -32,7 +32,7 @@ def _noise(hu: np.ndarray) -> float:
 
 def wavelet(hu: np.ndarray) -> np.ndarray:
     """BayesShrink."""
-    return denoise_wavelet(hu, sigma=_WAVELET * _noise(hu), wavelet="sym4", wavelet_levels=2)
+    return denoise_wavelet(hu, sigma=_WAVELET * _noise(hu), wavelet="sym4", wavelet_levels=3)
 
 
 def non_local_means(hu: np.ndarray) -> np.ndarray:

@@ -59,7 +59,8 @@ def _real_series(folder: Path, device: torch.device) -> None:
     whole = seconds(lambda: command(folder), budget=18)
     print(
         f"\n{len(volume)} slices from files to files: {whole:.2f} s, "
-        f"{whole / (start + network):.2f}× start-up ({start:.2f} s) plus the network ({network:.2f} s). "
+        f"{whole / (start + network):.2f}× start-up ({start:.2f} s) "
+        f"plus the network ({network:.2f} s). "
         f"softae --help: {seconds(lambda: python('-m', 'monai_softae', '--help'), budget=1):.2f} s."
     )
 
