@@ -87,6 +87,22 @@ def test_training_colour_leaves_a_bundle_with_the_grey_weights_too(photos, tmp_p
     torch.testing.assert_close(trained.network(1).state_dict(), shipped.network(1).state_dict())
 
 
+def test_the_second_stage_goes_on_from_the_given_weights(photos, tmp_path):
+    settings = {"epochs": 1, "steps": 1, "patch_size": 16, "learning_rate": 1e-4}
+    files = configs("image_softae", "train", "finish")
+    run(
+        config_file=files,
+        dataset_dir=photos,
+        start_from="image_softae",
+        output_dir=tmp_path / "run",
+        **settings,
+    )
+    after, before = (
+        load_model(one).network().encoder[1].weight for one in (tmp_path / "run", "image_softae")
+    )
+    assert 0 < (after - before).abs().max() < 1e-3
+
+
 def test_evaluate_json_scores_as_the_function_does(photos, tmp_path, capsys):
     options = {"protocol": "grey", "sigma": 0.05}
     files = configs("image_softae", "evaluate")
