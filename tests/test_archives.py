@@ -48,7 +48,8 @@ def test_two_ranks_do_each_series_once_with_the_pixels_of_one(tmp_path):
     make_archive(tmp_path)
     result = torchrun(tmp_path, "-m", "monai_softae")
     assert result.returncode == 0, result.stderr
-    assert result.stdout.startswith("Denoised 5 series (15 slices) in ")
+    # Gloo, in some releases of torch, prints a greeting first.
+    assert result.stdout.splitlines()[-2].startswith("Denoised 5 series (15 slices) in ")
     assert result.stdout.endswith("; 1 file skipped.\n  skipped 1 file: not an image file\n")
     assert result.stdout.count("Denoised") == 1
     assert read_all(tmp_path / "two") == read_all(tmp_path / "one")

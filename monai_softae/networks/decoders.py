@@ -80,6 +80,7 @@ class Synthesis(nn.Module):
     ) -> None:
         super().__init__()
         self.zero_mean = zero_mean
+        self.shifts = list(itertools.product(range(3), repeat=spatial_dims))
         self.weight = nn.Parameter(torch.zeros(layers, out_channels, 3**spatial_dims, channels))
 
     def accumulate(self, planes: Tensor | None, layer: int, subbands: Tensor) -> Tensor:
@@ -99,12 +100,11 @@ class Synthesis(nn.Module):
         """Return the image, with the subbands multiplied by ``gain``, ``(batch, 1, *spatial)``."""
         batch, _, *size = gain.shape
         planes = planes.view(batch, *size[:-1], *self.weight.shape[1:3], size[-1])
-        shifts = itertools.product(range(3), repeat=len(size))
         image, *others = (
             F.pad(
                 plane.movedim(-2, 1) * gain,
                 [side for shift in taps[::-1] for side in (1 - shift, shift - 1)],
             )
-            for plane, taps in zip(planes.unbind(-2), shifts, strict=True)
+            for plane, taps in zip(planes.unbind(-2), self.shifts, strict=True)
         )
         return sum(others, image)

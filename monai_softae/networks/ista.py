@@ -27,7 +27,8 @@ def shrink(coefficients: Tensor, thresholds: Tensor) -> Tensor:
 
 
 def _transpose(operator: Operator, image: Tensor) -> Operator:
-    pull_back = torch.func.vjp(operator, image)[1]
+    with torch.inference_mode(False):  # In it, torch 2.8 gives zeros.
+        pull_back = torch.func.vjp(operator, image)[1]
     return lambda residual: pull_back(residual)[0]
 
 

@@ -155,6 +155,7 @@ def test_an_onnx_export_takes_any_size(options, tmp_path):
         network,
         (noise(2, 1, 32, 40),),
         tmp_path / "model.onnx",
+        dynamo=True,
         input_names=["image"],
         dynamic_shapes=[{0: free, 2: free, 3: free}],
     )

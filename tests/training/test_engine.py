@@ -92,20 +92,27 @@ def test_a_diverged_run_saves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_soap_solves_correlated_least_squares_sooner_than_adam():
-    def final_loss(optimizer):
-        torch.manual_seed(0)
-        x, truth = torch.randn(200, 1) + 0.03 * torch.randn(200, 12), torch.randn(3, 12)
-        weight = torch.zeros(3, 12, requires_grad=True)
-        step = optimizer([weight], lr=0.03)
-        for _ in range(600):
-            step.zero_grad()
-            loss = (x @ (weight - truth).T).square().mean()
-            loss.backward()
-            step.step()
-        return loss.item()
+def test_soap_is_adam_on_a_vector():
+    torch.manual_seed(0)
+    ours, theirs = (torch.zeros(5, requires_grad=True) for _ in range(2))
+    optimizers = Soap([ours], lr=0.1), torch.optim.Adam([theirs], lr=0.1, betas=(0.95, 0.99))
+    for _ in range(25):
+        ours.grad = theirs.grad = torch.randn(5)
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(ours, theirs)
 
-    assert final_loss(Soap) < 0.1 * final_loss(torch.optim.Adam)
+
+def test_soap_steps_equally_far_along_each_axis_of_a_steady_gradient():
+    torch.manual_seed(0)
+    left, right = (torch.linalg.qr(torch.randn(3, 3)).Q for _ in range(2))
+    weight = torch.zeros(3, 3)
+    weight.grad = left * torch.tensor([1.0, 0.5, 0.2]) @ right
+    optimizer = Soap([weight], lr=1.0)
+    for _ in range(300):
+        weight.zero_()
+        optimizer.step()
+    torch.testing.assert_close(-weight, left @ right, atol=0.02, rtol=0)
 
 
 def test_a_grown_network_starts_where_the_small_one_ended():
