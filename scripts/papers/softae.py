@@ -141,7 +141,6 @@ def table_v(study: Study) -> str:
         "dataset_dir": study.dataset("ct-train"),
         "test_patients": sorted({pair.patient for pair in pairs}),
         "validation_patients": [],
-        "train::dataset::spare": 0,
         **_short(study, "V"),
     }
     results = {
