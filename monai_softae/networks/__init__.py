@@ -13,11 +13,24 @@ from monai_softae.networks.base import Restorer
 from monai_softae.networks.cnld import CNLD
 from monai_softae.networks.dictionary import Dictionary
 from monai_softae.networks.dncnn import DnCNN
+from monai_softae.networks.photo import PhotoSoftAE
 from monai_softae.networks.redcnn import REDCNN
 from monai_softae.networks.softae import SoftAE
 from monai_softae.networks.srcnn import SRCNN
 
-__all__ = ["CNLD", "REDCNN", "SRCNN", "Dictionary", "DnCNN", "GeLU", "GenLU", "Restorer", "SoftAE", "SoftThreshold"]
+__all__ = [
+    "CNLD",
+    "REDCNN",
+    "SRCNN",
+    "Dictionary",
+    "DnCNN",
+    "GeLU",
+    "GenLU",
+    "PhotoSoftAE",
+    "Restorer",
+    "SoftAE",
+    "SoftThreshold",
+]
 
 
 # Importing MONAI takes seconds, so this waits until somebody else does.
