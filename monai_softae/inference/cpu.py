@@ -17,8 +17,8 @@ from monai_softae.networks.base import Restorer
 
 T = TypeVar("T")
 
-# Each worker holds about 100 MB of activations.
-_MOST_WORKERS = 8
+# Each worker holds up to 200 MB. Beyond this many cores, each takes several.
+_MOST_WORKERS = 4
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 
@@ -37,8 +37,9 @@ def keep_freed_memory() -> None:
 
 
 def _worker_count() -> int:
-    """Return how many images the CPU works on at once."""
-    return min(torch.get_num_threads(), _MOST_WORKERS)
+    """Return how many images to work on at once: the most that leave no core idle."""
+    threads = torch.get_num_threads()
+    return min(range(_MOST_WORKERS, 0, -1), key=lambda workers: threads % workers)
 
 
 @functools.cache
