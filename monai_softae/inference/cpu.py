@@ -75,8 +75,8 @@ def _run_side_by_side(work: Callable[[T], None], items: Sequence[T]) -> None:
 class CpuRunner(Runner):
     """Gives each core an image of its own."""
 
-    # The subbands of such a tile fit in the blocks that the allocator reuses.
-    tile_side = 720
+    # Half of 1024 with its overlap. Its subbands fit in the blocks that the allocator reuses.
+    tile_side = 608
 
     def __init__(self, network: Restorer, device: torch.device) -> None:
         super().__init__(network, device)

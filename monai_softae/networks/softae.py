@@ -218,13 +218,17 @@ class SoftAE(Restorer):
                 before = self.encoder[index + 1](after)
 
     def _change(self, subbands: Tensor, noise: Tensor) -> Tensor:
-        """Return what the adaptive form adds to the image, given the first layer's subbands."""
+        """Return what the adaptive form adds to the image, using up the first layer's subbands."""
         planes = None
         for index, activation in enumerate(self.activations):
             removed = cast("SoftThreshold | GenLU", activation).removed(subbands)
             planes = self.synthesis.accumulate(planes, index, removed)
             if index + 1 < len(self.encoder):
-                subbands = self.encoder[index + 1](subbands - removed)
+                # Without gradients to keep, working in place halves the memory.
+                in_place = not torch.is_grad_enabled()
+                subbands = subbands.sub_(removed) if in_place else subbands - removed
+                del removed
+                subbands = self.encoder[index + 1](subbands)
         return self.synthesis(planes, noise)
 
     def forward(
