@@ -65,7 +65,9 @@ def _files(
 def _bundles(count: int, side: int, device: torch.device) -> None:
     header(["bundle, seconds", "function", "transform", "command", "bundle"])
     volume = slices(count, side)
-    picture = ((slices(3, 2 * side)[..., 1:] + 160) / 400).clip(0, 1)
+    # Three equal channels would be denoised as one.
+    tints = np.array([160, 170, 180], np.float32)[:, None, None]
+    picture = ((slices(3, 2 * side)[..., 1:] + tints) / 400).clip(0, 1)
     with tempfile.TemporaryDirectory() as work:
         _plain(volume, Path(work))
         Image.fromarray((255 * picture).astype(np.uint8).transpose(1, 2, 0)).save(f"{work}/a.png")

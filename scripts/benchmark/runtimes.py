@@ -36,9 +36,8 @@ def _candidates(image: Tensor) -> Iterator[tuple[str, Forward]]:
         "in tiles of 256² that stay in cache",
         lambda x: run_in_tiles(plain, x, plain.survey(x), None, reach=plain.reach, side=352),
     )
-    torch.jit.enable_onednn_fusion(True)
-    yield "frozen with oneDNN fusion", torch.jit.freeze(torch.jit.trace(plain, image))
-    torch.jit.enable_onednn_fusion(False)
+    # Tracing is deprecated, but is the one way to oneDNN's layouts and fusions with no compiler.
+    yield "frozen for oneDNN", torch.jit.optimize_for_inference(torch.jit.trace(plain, image))
     if find_spec("onnxruntime"):
         yield "under ONNX Runtime", _onnx_runtime(plain, image)
     yield "under torch.compile (needs a C compiler)", torch.compile(plain)
