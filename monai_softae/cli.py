@@ -3,6 +3,7 @@
 import argparse
 import pkgutil
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -38,6 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
     arguments = build_parser().parse_args(argv)
+    warnings.filterwarnings("ignore", module="pydicom")  # They quote values from the files.
     try:
         return arguments.run(arguments) or 0
     except (OSError, ValueError) as error:

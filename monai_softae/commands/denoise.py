@@ -3,7 +3,6 @@
 import argparse
 import os
 import sys
-import warnings
 
 from monai_softae.commands import add_model_arguments
 
@@ -41,8 +40,6 @@ def run(arguments: argparse.Namespace) -> int:
     """Denoise, alone or as one of torchrun's ranks, and print the summary."""
     from monai_softae import pipeline
 
-    # pydicom's warnings quote values from the files, and the summary has all that matters.
-    warnings.filterwarnings("ignore", module="pydicom")
     source, target = arguments.input, arguments.output
     options = {
         name: getattr(arguments, name)

@@ -1,7 +1,6 @@
 """``softae finetune``: a model for your own scanner."""
 
 import argparse
-import warnings
 
 from monai_softae.commands import add_device_argument
 
@@ -47,7 +46,6 @@ def run(arguments: argparse.Namespace) -> None:
     """Fine-tune, and print the figures before and after."""
     from monai_softae.training.finetune import finetune
 
-    warnings.filterwarnings("ignore", module="pydicom")  # They quote values from the files.
     names = ("model", "mode", "full_dose", "dose", "steps", "learning_rate", "seed", "device")
     options = {name: getattr(arguments, name) for name in names}
     report = finetune(arguments.input, arguments.bundle, **options, progress=True)

@@ -2,7 +2,6 @@
 
 import argparse
 import textwrap
-import warnings
 from pathlib import Path
 
 from monai_softae.commands import add_model_arguments
@@ -40,7 +39,6 @@ def run(arguments: argparse.Namespace) -> None:
     """Write the report, and print its summary."""
     from monai_softae.quality.report import read_sample, write_report
 
-    warnings.filterwarnings("ignore", module="pydicom")  # They quote values from the files.
     sample = read_sample(
         arguments.input,
         series=arguments.series,

@@ -3,7 +3,6 @@
 import argparse
 import sys
 import time
-import warnings
 
 HELP = "Add the noise of a lower dose to DICOM CT series."
 EXAMPLE = "softae simulate export quarter --dose 0.25"
@@ -32,7 +31,6 @@ def run(arguments: argparse.Namespace) -> int:
     from monai_softae.data.dose_files import simulate_files
     from monai_softae.io.summary import Summary
 
-    warnings.filterwarnings("ignore", module="pydicom")  # They quote values from the files.
     started = time.monotonic()
     outcomes = simulate_files(
         arguments.input,
