@@ -67,9 +67,7 @@ def run_demo(
         device: By default a GPU where there is one.
         overwrite: Replace a denoised series or a picture that was made in another way.
     """
-    strength, model = check_strength(strength), load_model(model, device)
-    if model.domain != "ct":
-        raise ValueError(f"{model.name} is for pictures. Choose a CT model, such as ldct_softae.")
+    strength, model = check_strength(strength), load_model(model, device).require("ct")
     output = Path(output).expanduser()
     if output.is_file():
         raise NotADirectoryError(f"{output}: is a file, not a folder. Choose another output.")

@@ -137,7 +137,7 @@ def denoise_datasets(
     if isinstance(datasets, Dataset):
         raise TypeError("denoise_datasets takes a list of data sets: pass [dataset].")
     loaded, derivation = Settings(model=model, strength=strength, device=device).load("series")
-    _check_takes_ct(loaded, "data set 0")
+    loaded.require("ct")
     return derive_datasets(
         datasets,
         lambda hu, padding, _: loaded(hu, strength=strength, padding=padding),
@@ -189,7 +189,7 @@ def run_job(
 
     try:
         if job.kind != "picture":
-            _check_takes_ct(model, source)
+            model.require("ct")
         written = write_result(
             job,
             function,
@@ -224,14 +224,6 @@ def summarise(plan: Plan, outcomes: Iterable[Outcome]) -> Summary:
             f"{plan.source}: {cause}. Choose DICOM CT images, volumes or pictures.", summary
         )
     return summary
-
-
-def _check_takes_ct(model: Model, source: object) -> None:
-    if model.domain != "ct":
-        raise ValueError(
-            f"{source}: is taken for CT, but {model.name} is for pictures. "
-            "Choose a CT model, such as ldct_softae."
-        )
 
 
 def _failure(job: Job, error: Exception) -> Outcome:

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterable, Iterator
 
-from monai_softae.quality.denoisers import load_ct_model
+from monai_softae.inference import load_model
 from monai_softae.quality.lesions import Lesion
 from monai_softae.quality.report import read_sample
 from monai_softae.quality.study import LESIONS, Figures, LesionFigures, Study
@@ -75,7 +75,7 @@ def main() -> None:
     for name in arguments.model:
         first = not table
         sample = read_sample(arguments.series, slices=None if first else arguments.slices)
-        model = load_ct_model(name)
+        model = load_model(name).require("ct")
         study = Study(model, sample.images, spacing=sample.facts.spacing, lesions=DISCS)
         # The first model is also shown with the noise halved, and beside the matching blurs.
         halved = study.strength_for(0.5) if first else None

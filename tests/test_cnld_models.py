@@ -11,7 +11,7 @@ from monai_softae.data.projection import Kernel
 from monai_softae.inference import load_model
 from monai_softae.quality.evaluation import evaluate
 from monai_softae.quality.photos import evaluate_photos
-from monai_softae.training.decibels import log_mse
+from monai_softae.training import log_mse
 from tests.dictionaries import scene
 from tests.examples import streak_noise, write_pairs
 

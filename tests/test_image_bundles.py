@@ -11,7 +11,7 @@ from monai_softae import bundle_path, cli
 from monai_softae.data.photos import Photos
 from monai_softae.inference import load_model
 from monai_softae.quality.photos import evaluate_photos
-from monai_softae.training.photos import balanced_mse
+from monai_softae.training import balanced_mse
 
 # scikit-image carries this picture; no bundle was trained on it.
 ASTRONAUT = data.astronaut()[40:168, 160:288]

@@ -6,7 +6,7 @@ import hashlib
 import json
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -24,6 +24,11 @@ from monai_softae.inference.cuda import CudaRunner
 from monai_softae.inference.devices import choose_device
 from monai_softae.inference.runner import Runner
 from monai_softae.networks.base import Restorer
+
+_DOMAINS = {
+    "ct": ("CT", "a CT model, such as ldct_softae"),
+    "picture": ("pictures", "a picture model, such as image_softae"),
+}
 
 
 def check_strength(strength: float) -> float:
@@ -57,7 +62,7 @@ class Model:
         self.name = str(self.metadata.get("name", folder.name))
         ours = self.metadata.get("softae")
         self.domain = str(ours.get("domain")) if isinstance(ours, dict) else ""
-        if self.domain not in ("ct", "picture"):
+        if self.domain not in _DOMAINS:
             raise ValueError(f'{folder / METADATA_FILE}: softae.domain must be "ct" or "picture".')
         digest = hashlib.sha256()
         self._networks: dict[int, Restorer] = {}
@@ -71,6 +76,14 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_model, (self.folder, self.device)
+
+    def require(self, domain: str) -> Self:
+        """Return the model, or refuse it if its ``domain`` is the other one."""
+        if domain != self.domain:
+            raise ValueError(
+                f"{self.name} is for {_DOMAINS[self.domain][0]}. Choose {_DOMAINS[domain][1]}."
+            )
+        return self
 
     def _channels_for(self, channels: int) -> int:
         if channels not in self._networks and 1 not in self._networks:

@@ -1,26 +1,17 @@
 """What the measures ask of a denoiser, and the plain blur that they compare it with."""
 
 from collections.abc import Callable, Sequence
-from os import PathLike
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
-from monai_softae.inference import Model, load_model
+from monai_softae.inference import Model
 
 #: A loaded model, or any function from one ``(H, W)`` slice in HU to another.
 Denoiser = Model | Callable[[np.ndarray], ArrayLike]
 #: Pixel spacing in mm: one number, or that between rows and that between columns.
 Spacing = float | Sequence[float]
-
-
-def load_ct_model(model: str | PathLike[str] | Model, device: str | None = None) -> Model:
-    """Load a bundle's model, and refuse one that is not for CT."""
-    loaded = load_model(model, device)
-    if loaded.domain != "ct":
-        raise ValueError(f"{loaded.name} is for pictures. Choose a CT model, such as ldct_softae.")
-    return loaded
 
 
 def as_slices(images: ArrayLike) -> np.ndarray:

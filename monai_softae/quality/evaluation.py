@@ -13,14 +13,13 @@ import numpy as np
 from tqdm import tqdm
 
 from monai_softae.data.pairs import Pair, find_pairs
-from monai_softae.inference import check_strength
+from monai_softae.inference import check_strength, load_model
 from monai_softae.io.atomic import staged_file
 from monai_softae.quality.denoisers import (
     Denoiser,
     blend,
     denoise_slices,
     level_padding,
-    load_ct_model,
 )
 from monai_softae.quality.metrics import Scores, score, window_of
 from monai_softae.quality.results import plain
@@ -128,7 +127,7 @@ class Scorer:
         self.protocol, self.strength = protocol, check_strength(strength)
         if not isinstance(models, Mapping):
             names = [models] if isinstance(models, str | PathLike) else models
-            models = {os.fspath(name): load_ct_model(name, device) for name in names}
+            models = {os.fspath(name): load_model(name, device).require("ct") for name in names}
         self.models = models
 
     def __call__(self, pair: Pair) -> Row:

@@ -123,9 +123,7 @@ class PhotoScores:
 def _named(model: str | PathLike[str] | Model, device: str | None) -> tuple[str, PhotoDenoiser]:
     if isinstance(model, str) and model in BASELINES:
         return model, BASELINES[model]
-    loaded = load_model(model, device)
-    if loaded.domain != "picture":
-        raise ValueError(f"{loaded.name} is for CT. Choose a picture model, such as image_softae.")
+    loaded = load_model(model, device).require("picture")
     return loaded.name if isinstance(model, Model) else os.fspath(model), loaded
 
 

@@ -54,7 +54,7 @@ class DenoiseOperator(Operator):
     ) -> None:
         self._output = Path(output_folder)
         self._settings = Settings(model=model, strength=strength, device=device)
-        self._settings.load("series")  # A wrong model fails here, before any series is read.
+        self._settings.load("series")[0].require("ct")  # Fail before any series is read.
         super().__init__(fragment, *conditions, name=name)
 
     def setup(self, spec: OperatorSpec) -> None:

@@ -63,10 +63,7 @@ class Node:
             raise ValueError(f"the quiet period must be 0 seconds or more, got {idle}.")
         if not capacity > 0:
             raise ValueError("the spool's capacity must be more than 0.")
-        model, _ = settings.load("series")
-        if model.domain != "ct":
-            raise ValueError(f"{model.name} is for pictures. Choose a CT model.")
-        self._settings = replace(settings, model=model)
+        self._settings = replace(settings, model=settings.load("series")[0].require("ct"))
         self._root, self._capacity, self._idle = spool, capacity, idle
         self._destination, self._callers = destination, callers
         self._listen_tls, self._forward_tls = listen_tls, forward_tls

@@ -2,7 +2,8 @@
 
 from monai_softae.training.dictionary import SparseApproximation
 from monai_softae.training.engine import Trainer
-from monai_softae.training.losses import relative_mse
+from monai_softae.training.growth import grow_from
+from monai_softae.training.losses import balanced_mse, log_mse, relative_mse
 from monai_softae.training.outputs import RunFolder, write_bundle
 from monai_softae.training.processes import join_processes
 from monai_softae.training.progress import Progress
@@ -14,7 +15,10 @@ __all__ = [
     "Soap",
     "SparseApproximation",
     "Trainer",
+    "balanced_mse",
+    "grow_from",
     "join_processes",
+    "log_mse",
     "relative_mse",
     "write_bundle",
 ]

@@ -74,9 +74,7 @@ def finetune(
         )
     if bundle.exists() and (bundle.is_file() or any(bundle.iterdir())):
         raise FileExistsError(f"{bundle}: exists already. Choose a new folder for the bundle.")
-    start = load_model(model, device)
-    if start.domain != "ct":
-        raise ValueError(f"{start.name} is for pictures. Choose a CT model, such as ldct_softae.")
+    start = load_model(model, device).require("ct")
     mode, sources = find_sources(source, mode, Path(full_dose).expanduser() if full_dose else None)
     chosen, held_sources = hold_back(sources)
     rng = np.random.default_rng(seed)

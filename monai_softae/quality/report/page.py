@@ -8,9 +8,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from monai_softae import __version__
-from monai_softae.inference import Model, check_strength
+from monai_softae.inference import Model, check_strength, load_model
 from monai_softae.io.atomic import staged_file
-from monai_softae.quality.denoisers import Denoiser, load_ct_model
+from monai_softae.quality.denoisers import Denoiser
 from monai_softae.quality.report.fit import check_fit
 from monai_softae.quality.report.pictures import look_inside, measure_plots, viewer_data
 from monai_softae.quality.report.sample import Sample, read_sample
@@ -49,7 +49,7 @@ def write_report(
     for path in (page, page.with_suffix(".json")):
         check_free(path, overwrite=overwrite)
     strength = check_strength(strength)
-    denoiser = model if callable(model) else load_ct_model(model, device)
+    denoiser = model if callable(model) else load_model(model, device).require("ct")
     sample = source if isinstance(source, Sample) else read_sample(source)
 
     study = Study(denoiser, sample.images, spacing=sample.facts.spacing)
