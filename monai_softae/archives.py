@@ -11,8 +11,9 @@ from typing import TypeVar
 import torch
 import torch.distributed as dist
 
-from monai_softae.io.jobs import Found, identify
-from monai_softae.pipeline import Settings, Summary, list_jobs, run_jobs, summarise
+from monai_softae.io.jobs import Found, identify, list_jobs
+from monai_softae.io.runs import summarise
+from monai_softae.pipeline import Settings, Summary
 
 Item = TypeVar("Item")
 
@@ -41,7 +42,7 @@ def denoise_share(source: str, target: str, settings: Settings, *, nifti: bool) 
         if settings.device == "cuda" or (settings.device is None and torch.cuda.is_available()):
             index = int(os.environ["LOCAL_RANK"]) % max(torch.cuda.device_count(), 1)
             settings = replace(settings, device=f"cuda:{index}")
-        outcomes = _gather(run_jobs(share, settings, progress=rank == 0))
+        outcomes = _gather(settings.run(share, progress=rank == 0))
     finally:
         dist.destroy_process_group()
     return summarise(plan, outcomes) if rank == 0 else None

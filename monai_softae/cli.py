@@ -3,11 +3,11 @@
 import argparse
 import pkgutil
 import sys
-import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
 from monai_softae import __version__, commands
+from monai_softae.process import set_up_process
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -39,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
     arguments = build_parser().parse_args(argv)
-    warnings.filterwarnings("ignore", module="pydicom")  # They quote values from the files.
+    set_up_process()
     try:
         return arguments.run(arguments) or 0
     except (OSError, ValueError) as error:

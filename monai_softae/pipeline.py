@@ -1,25 +1,23 @@
 """Files in, files out: the one path behind the command, the bundle and the DICOM node.
 
 :func:`denoise_files` is three steps, which front ends with a loop of their own call themselves:
-:func:`list_jobs`, :func:`run_job` for each job, and :func:`summarise`.
+:func:`.list_jobs`, :meth:`Settings.run` and :func:`.summarise`.
 """
 
 from __future__ import annotations
 
-import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pydicom import Dataset
-from tqdm import tqdm
 
-from monai_softae.io.dicom import DENOISED, Derivation, derive_datasets
-from monai_softae.io.jobs import Job, Plan, list_jobs
+from monai_softae.io.dicom import DENOISED, Derivation, Slice, derive_datasets
+from monai_softae.io.jobs import Job, list_jobs
 from monai_softae.io.results import write_result
+from monai_softae.io.runs import Advance, run_jobs, summarise
 from monai_softae.io.summary import DenoiseError, Outcome, Summary
 
 if TYPE_CHECKING:
@@ -27,20 +25,7 @@ if TYPE_CHECKING:
 
     from monai_softae.inference import Model
 
-__all__ = [
-    "DenoiseError",
-    "Job",
-    "Outcome",
-    "Plan",
-    "Settings",
-    "Summary",
-    "denoise_datasets",
-    "denoise_files",
-    "list_jobs",
-    "run_job",
-    "run_jobs",
-    "summarise",
-]
+__all__ = ["DenoiseError", "Outcome", "Settings", "Summary", "denoise_datasets", "denoise_files"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +52,34 @@ class Settings:
             f"({model.fingerprint[:12]}) at strength {strength}",
             key=f"{model.fingerprint} {strength}",
             number_offset=1000,
+        )
+
+    def run(self, jobs: Sequence[Job], *, progress: bool) -> Iterator[Outcome]:
+        """Denoise the jobs in turn. A model that cannot be used is refused before the first."""
+        for kind in {job.kind for job in jobs}:
+            self.load(kind)
+        return run_jobs(jobs, self.write, progress=progress)
+
+    def write(self, job: Job, advance: Advance) -> bool:
+        """Denoise one job, unless its result is there already; return whether it was written."""
+        model, derivation = self.load(job.kind)
+        if job.kind != "picture":
+            model.require("ct")
+
+        def function(images: np.ndarray, padding: np.ndarray | None, _: list[Slice]) -> np.ndarray:
+            if model.domain == "ct" and images.ndim == 4 and images.shape[1] != 1:
+                raise ValueError(f"is in colour, but {model.name} is for CT. Use image_softae.")
+            result = model(images, strength=self.strength, padding=padding)
+            advance(len(images))
+            return result
+
+        return write_result(
+            job,
+            function,
+            derivation,
+            batch_size=model.batch_size,
+            slice_axis=self.slice_axis,
+            overwrite=self.overwrite,
         )
 
 
@@ -111,7 +124,7 @@ def denoise_files(
     settings = Settings(
         model=model, strength=strength, device=device, slice_axis=slice_axis, overwrite=overwrite
     )
-    return summarise(plan, run_jobs(plan.jobs, settings, progress=progress))
+    return summarise(plan, settings.run(plan.jobs, progress=progress))
 
 
 def denoise_datasets(
@@ -144,97 +157,3 @@ def denoise_datasets(
         derivation,
         batch_size=loaded.batch_size,
     )
-
-
-def run_jobs(jobs: Sequence[Job], settings: Settings, *, progress: bool) -> Iterator[Outcome]:
-    """Run jobs one after another, under one progress bar if asked."""
-    for kind in {job.kind for job in jobs}:
-        settings.load(kind)
-    total = sum(job.slices for job in jobs)
-    interval = 0.1 if sys.stderr and sys.stderr.isatty() else 30  # A log needs few updates.
-    with tqdm(
-        total=total, unit="slice", mininterval=interval, disable=not (progress and jobs)
-    ) as bar:
-        for job in jobs:
-            end = bar.n + job.slices
-            yield run_job(job, settings, progress=bar.update)
-            bar.update(end - bar.n)  # It was kept or failed, or its slices were miscounted.
-
-
-def run_job(
-    job: Job, settings: Settings, *, progress: Callable[[int], object] | None = None
-) -> Outcome:
-    """Denoise one series, volume or picture. A fault in it is returned, not raised.
-
-    Args:
-        job: One of a plan's jobs.
-        settings: How to denoise.
-        progress: Called with the number of slices that were just denoised.
-    """
-    model, derivation = settings.load(job.kind)
-    source, slices = job.sources[0], 0
-
-    def function(images: np.ndarray, padding: np.ndarray | None) -> np.ndarray:
-        nonlocal slices
-        shape = images.shape
-        if job.kind == "picture" and model.domain == "ct":
-            if shape[1] != 1:
-                raise ValueError(f"is in colour, but {model.name} is for CT. Use image_softae.")
-            images = images[:, 0]
-        result = model(images, strength=settings.strength, padding=padding)
-        slices += len(images)
-        if progress:
-            progress(len(images))
-        return result.reshape(shape)
-
-    try:
-        if job.kind != "picture":
-            model.require("ct")
-        written = write_result(
-            job,
-            function,
-            derivation,
-            batch_size=model.batch_size,
-            slice_axis=settings.slice_axis,
-            overwrite=settings.overwrite,
-        )
-    except (MemoryError, OSError, ValueError) as error:
-        return _failure(job, error)
-    return Outcome(
-        status="done" if written else "kept",
-        source=source,
-        kind=job.kind,
-        target=job.target,
-        slices=slices,
-    )
-
-
-def summarise(plan: Plan, outcomes: Iterable[Outcome]) -> Summary:
-    """Return the summary of a plan, given the outcomes of its jobs.
-
-    Raises:
-        DenoiseError: If anything failed, or if the plan had no job.
-    """
-    summary = Summary((*outcomes, *plan.outcomes), time.monotonic() - plan.started)
-    if summary.having("failed"):
-        raise DenoiseError("Not everything was denoised. The same call does what is left.", summary)
-    if not plan.jobs:
-        cause = "nothing in it can be denoised" if plan.outcomes else "it holds no files"
-        raise DenoiseError(
-            f"{plan.source}: {cause}. Choose DICOM CT images, volumes or pictures.", summary
-        )
-    return summary
-
-
-def _failure(job: Job, error: Exception) -> Outcome:
-    source, message = job.sources[0], str(error)
-    folders = {path.parent for path in (*job.sources, job.target)}
-    if isinstance(error, MemoryError):
-        message = f"{source}: does not fit in memory. Free some, or split the file."
-    elif isinstance(error, OSError) and error.filename in map(str, job.sources):
-        message = f"{source}: cannot be read ({error.strerror})."
-    elif isinstance(error, OSError) and error.errno:
-        message = f"{job.target}: could not be made ({error.strerror}). Mend that and run again."
-    elif not any(str(path) in message for path in (*job.sources, job.target.name)):
-        message = f"{source}: {message}"
-    return Outcome.failed(source, message, kind=job.kind, folders=folders)

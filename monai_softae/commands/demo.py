@@ -2,7 +2,7 @@
 
 import argparse
 
-from monai_softae.commands import add_model_arguments
+from monai_softae.commands import add_model_arguments, pick
 
 HELP = "Simulate a low-dose scan of a phantom, denoise it and save a picture."
 EXAMPLE = "softae demo"
@@ -27,5 +27,5 @@ def run(arguments: argparse.Namespace) -> None:
     """Run the demo, and say where its results are."""
     from monai_softae.demo import run_demo
 
-    options = {key: getattr(arguments, key) for key in ("model", "strength", "device", "overwrite")}
+    options = pick(arguments, "model", "strength", "device", "overwrite")
     print(run_demo(arguments.output, **options))

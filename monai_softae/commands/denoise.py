@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from monai_softae.commands import add_model_arguments
+from monai_softae.commands import add_model_arguments, add_slice_axis_argument, pick
 
 HELP = "Denoise DICOM CT series, volumes or pictures."
 EXAMPLE = "softae denoise export denoised"
@@ -17,12 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "output", metavar="OUTPUT", help="a folder, or for one result a file such as ct.nii.gz"
     )
     add_model_arguments(parser, None)
-    parser.add_argument(
-        "--slice-axis",
-        type=int,
-        metavar="AXIS",
-        help="the axis across the slices of volume files (default: found from their geometry)",
-    )
+    add_slice_axis_argument(parser)
     parser.add_argument("--nifti", action="store_true", help="write each DICOM series as NIfTI")
     parser.add_argument(
         "--overwrite",
@@ -41,10 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     from monai_softae import pipeline
 
     source, target = arguments.input, arguments.output
-    options = {
-        name: getattr(arguments, name)
-        for name in ("model", "strength", "device", "slice_axis", "overwrite")
-    }
+    options = pick(arguments, "model", "strength", "device", "slice_axis", "overwrite")
     try:
         if "TORCHELASTIC_RUN_ID" in os.environ:
             from monai_softae.archives import denoise_share

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from monai_softae.commands import add_device_argument
+from monai_softae.commands import add_device_argument, add_strength_argument
 
 HELP = "Score CT models on pairs of low-dose and full-dose slices."
 EXAMPLE = "softae evaluate pairs --model ldct_softae ldct_cnld --json scores.json"
@@ -29,9 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="default",
         help="the window in HU: default (-160..240), paper (-300..300) or full-range (-1024..3072)",
     )
-    parser.add_argument(
-        "--strength", type=float, default=1.0, help="from 0, the input, to 1 (default: 1)"
-    )
+    add_strength_argument(parser)
     add_device_argument(parser)
     parser.add_argument(
         "--json",

@@ -2,7 +2,7 @@
 
 import argparse
 
-from monai_softae.commands import add_device_argument
+from monai_softae.commands import add_device_argument, pick
 
 HELP = "Adapt a CT model to your own scans, paired or not, and write a new bundle."
 EXAMPLE = "softae finetune export my_scanner --mode low"
@@ -47,6 +47,5 @@ def run(arguments: argparse.Namespace) -> None:
     from monai_softae.training.finetune import finetune
 
     names = ("model", "mode", "full_dose", "dose", "steps", "learning_rate", "seed", "device")
-    options = {name: getattr(arguments, name) for name in names}
-    report = finetune(arguments.input, arguments.bundle, **options, progress=True)
+    report = finetune(arguments.input, arguments.bundle, **pick(arguments, *names), progress=True)
     print(f"{report}\nWrote {report.bundle}. Use it with --model {report.bundle.resolve()}")

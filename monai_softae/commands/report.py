@@ -4,7 +4,7 @@ import argparse
 import textwrap
 from pathlib import Path
 
-from monai_softae.commands import add_model_arguments
+from monai_softae.commands import add_model_arguments, add_slice_axis_argument, pick
 
 HELP = "Measure what a model does to a CT series, and write an offline page and JSON."
 EXAMPLE = "softae report export report.html --strength 0.5"
@@ -26,12 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--spacing", type=float, metavar="MM", help="the pixel spacing, where the files lack it"
     )
-    parser.add_argument(
-        "--slice-axis",
-        type=int,
-        metavar="AXIS",
-        help="the axis across a volume's slices (default: found from its geometry)",
-    )
+    add_slice_axis_argument(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace an existing report")
 
 
@@ -40,24 +35,14 @@ def run(arguments: argparse.Namespace) -> None:
     from monai_softae.quality.report import read_sample, write_report
 
     sample = read_sample(
-        arguments.input,
-        series=arguments.series,
-        slices=arguments.slices,
-        spacing=arguments.spacing,
-        slice_axis=arguments.slice_axis,
+        arguments.input, **pick(arguments, "series", "slices", "spacing", "slice_axis")
     )
     facts = sample.facts
     if facts.others:
         print(f"Taking series {facts.number}, one of {facts.others + 1}. --series takes another.")
     print(f"Measuring {len(sample.indices)} of {facts.slices} slices...", flush=True)
-    report = write_report(
-        sample,
-        arguments.report,
-        model=arguments.model,
-        strength=arguments.strength,
-        device=arguments.device,
-        overwrite=arguments.overwrite,
-    )
+    options = pick(arguments, "model", "strength", "device", "overwrite")
+    report = write_report(sample, arguments.report, **options)
     for heading, finding in report["summary"].items():
         print(textwrap.fill(f"{heading}: {finding}", width=100, subsequent_indent="  "))
     print(f"Wrote {arguments.report} and {arguments.report.with_suffix('.json')}.")

@@ -4,7 +4,6 @@ import argparse
 import logging
 import os
 import signal
-import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -102,7 +101,6 @@ def _serve(arguments: argparse.Namespace) -> None:
 
 def _start_logging() -> None:
     """Log the node's own messages and socket errors. The libraries' others quote the images."""
-    warnings.filterwarnings("ignore", module="pydicom|pynetdicom")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     handler.addFilter(lambda record: not record.exc_info)

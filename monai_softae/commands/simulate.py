@@ -1,8 +1,8 @@
 """``softae simulate``: a real series, as it would look at a lower dose."""
 
 import argparse
-import sys
-import time
+
+from monai_softae.commands import pick
 
 HELP = "Add the noise of a lower dose to DICOM CT series."
 EXAMPLE = "softae simulate export quarter --dose 0.25"
@@ -26,21 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     """Simulate, and print the summary."""
     from monai_softae.data.dose_files import simulate_files
-    from monai_softae.io.summary import Summary
 
-    started = time.monotonic()
-    outcomes = simulate_files(
-        arguments.input,
-        arguments.output,
-        dose=arguments.dose,
-        seed=arguments.seed,
-        overwrite=arguments.overwrite,
-        progress=True,
-    )
-    summary = Summary(tuple(outcomes), time.monotonic() - started)
-    failed = bool(summary.having("failed"))
-    print(summary.text(verb="Simulated"), file=sys.stderr if failed else sys.stdout)
-    return int(failed)
+    options = pick(arguments, "dose", "seed", "overwrite")
+    print(simulate_files(arguments.input, arguments.output, **options, progress=True))

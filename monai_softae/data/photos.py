@@ -21,10 +21,7 @@ def _read(source: Path | np.ndarray) -> np.ndarray:
     if isinstance(source, np.ndarray):
         return source / np.float32(255)
     if picture_suffix(source):
-        values = read_picture(source).values()
-        if not np.isfinite(values).all():
-            raise ValueError(f"{source}: it holds NaN or infinite values. Replace them.")
-        return values
+        return read_picture(source).values()
     # T91 and Set14 are published as BMP.
     with reading(source, "BMP"), Image.open(source, formats=["BMP"]) as picture:
         return _read(np.asarray(picture.convert("RGB")).transpose(2, 0, 1))

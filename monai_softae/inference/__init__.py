@@ -2,6 +2,6 @@
 
 from monai_softae.inference.devices import choose_device
 from monai_softae.inference.model import Model, check_strength, load_model
-from monai_softae.inference.padding import find_padding
+from monai_softae.io.padding import find_padding
 
 __all__ = ["Model", "check_strength", "choose_device", "find_padding", "load_model"]

@@ -1,5 +1,6 @@
 """Find bundles, and read their networks without running any code from them."""
 
+import functools
 import json
 from os import PathLike
 from pathlib import Path
@@ -20,9 +21,10 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _SHIPPED = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent / "bundles"
 
 
-def bundle_names() -> list[str]:
+@functools.cache
+def bundle_names() -> tuple[str, ...]:
     """Return the names of the installed bundles."""
-    return sorted(path.parents[1].name for path in _SHIPPED.glob(f"*/{DEFINITION_FILE}"))
+    return tuple(sorted(path.parents[1].name for path in _SHIPPED.glob(f"*/{DEFINITION_FILE}")))
 
 
 def bundle_path(name: str) -> Path:

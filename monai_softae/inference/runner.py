@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from monai_softae.inference.padding import find_padding
 from monai_softae.inference.tiles import run_in_tiles
+from monai_softae.io.padding import find_padding
 from monai_softae.networks.base import Restorer
 
 

@@ -17,7 +17,6 @@ from monai_softae.io.summary import Outcome
 from monai_softae.io.volumes import open_volume, volume_suffix
 from monai_softae.io.walk import list_files
 
-NOTE_START = "softae denoised "
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 
 
@@ -45,6 +44,7 @@ class Plan:
     """The jobs under ``source``, and the outcomes of the files that have none."""
 
     source: Path
+    label: str
     jobs: list[Job] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
     started: float = field(default_factory=time.monotonic)
@@ -63,6 +63,16 @@ class _Other:
 
 
 Found = Finding | _Other
+
+
+def make_note(label: str, digest: str) -> str:
+    """Return the mark that a derived volume or picture carries."""
+    return f"softae {label} {digest}"
+
+
+def is_denoised_note(note: str | None) -> bool:
+    """Say whether a file's note marks it as denoised by this product."""
+    return (note or "").startswith(make_note(DENOISED, ""))
 
 
 def identify(path: Path) -> Found:
@@ -93,6 +103,7 @@ def list_jobs(
     target: str | PathLike[str],
     *,
     nifti: bool = False,
+    label: str = DENOISED,
     identify_all: Callable[[list[Path]], Iterable[Found]] = lambda paths: map(identify, paths),
 ) -> Plan:
     """Return what ``softae denoise source target`` has to do. Nothing is written.
@@ -101,6 +112,7 @@ def list_jobs(
         source: A file or a folder.
         target: A folder, or the file for a single result.
         nifti: Write each DICOM series as a NIfTI file in the folder.
+        label: That of the derivation, which starts the name of each series' folder.
         identify_all: Applies :func:`identify` to the files, for callers that share that work.
 
     Raises:
@@ -109,7 +121,7 @@ def list_jobs(
     """
     if not (str(source) and str(target)):
         raise ValueError("The input or the output is an empty string. Give a path for each.")
-    plan, target = Plan(Path(source).expanduser()), Path(target).expanduser()
+    plan, target = Plan(Path(source).expanduser(), label), Path(target).expanduser()
     errors: list[OSError] = []
     files = list_files(plan.source, exclude=target, errors=errors)
     to_file = not target.is_dir() and bool(_suffix(target))
@@ -152,7 +164,7 @@ def _add_series(
             failure = Outcome.failed(sources[0], series.problem, kind="series", folders=named)
             plan.outcomes.append(failure)
             continue
-        name = series_name(series, DENOISED) + (".nii.gz" if nifti else "")
+        name = series_name(series, plan.label) + (".nii.gz" if nifti else "")
         plan.jobs.append(
             Job(
                 kind="series",
@@ -175,7 +187,7 @@ def _add_others(
     for other in others:
         path, relative = other.path, other.path.relative_to(root)
         result = target if to_file else target / relative
-        if in_folder and (other.note or "").startswith(NOTE_START):
+        if in_folder and is_denoised_note(other.note):
             plan.outcomes.append(Outcome.skipped(path, ALREADY_DENOISED))
         elif dicom and (other.kind == "picture" or relative.parts[0] in export_folders):
             reason = f"{other.kind} among DICOM files (name it as the input to denoise it)"

@@ -12,14 +12,14 @@ from monai_softae.io.atomic import staged_file
 from monai_softae.io.dicom import Derivation, Slice, derive_series, examine
 from monai_softae.io.dicom.stream import BatchSize, append_frame, read_frames, transform_frames
 from monai_softae.io.dicom.volume import derive_nifti
-from monai_softae.io.jobs import NOTE_START, Job, identify
+from monai_softae.io.jobs import Job, identify, make_note
 from monai_softae.io.pictures import derive_picture
 from monai_softae.io.volumes import derive_volume, volume_suffix
 
 
 def write_result(
     job: Job,
-    function: Callable[[np.ndarray, np.ndarray | None], np.ndarray],
+    function: Callable[[np.ndarray, np.ndarray | None, list[Slice]], np.ndarray],
     derivation: Derivation,
     *,
     batch_size: BatchSize,
@@ -30,21 +30,17 @@ def write_result(
 
     Args:
         job: What to read, and where to write.
-        function: Takes ``(N, H, W)`` slices with their padding, if any is declared, or a
-            ``(1, C, H, W)`` picture. Returns new values.
+        function: Takes ``(N, H, W)`` slices or a ``(1, C, H, W)`` picture and, for DICOM, their
+            padding and the slices that they came from. Returns new values.
         derivation: Says what the function does.
         batch_size: Says how many slices it takes at once.
         slice_axis: The axis across a volume's slices, if its geometry should not decide.
         overwrite: Replace what was made from other input or with other settings.
     """
-
-    def on_slices(hu: np.ndarray, padding: np.ndarray, _: list[Slice]) -> np.ndarray:
-        return function(hu, padding)
-
     series, target = job.series, job.target
     if series and not target.suffix:
         return derive_series(
-            series, target.parent, on_slices, derivation, batch_size=batch_size, overwrite=overwrite
+            series, target.parent, function, derivation, batch_size=batch_size, overwrite=overwrite
         )[1]
 
     as_dicom = bool(series) and not volume_suffix(target)
@@ -62,20 +58,22 @@ def write_result(
         if series and as_dicom:
             frames = read_frames(series.slices, derivation)
             store = functools.partial(append_frame, path)
-            transform_frames(frames, on_slices, store, batch_size=batch_size)
+            transform_frames(frames, function, store, batch_size=batch_size)
         elif series:
-            derive_nifti(series, path, on_slices, batch_size=batch_size, note=note)
+            derive_nifti(series, path, function, batch_size=batch_size, note=note)
         elif job.kind == "volume":
             derive_volume(
                 job.sources[0],
                 path,
-                lambda values: function(values, None),
+                lambda values: function(values, None, []),
                 batch_size=batch_size,
                 slice_axis=slice_axis,
                 note=note,
             )
         else:
-            derive_picture(job.sources[0], path, lambda values: function(values, None), note=note)
+            derive_picture(
+                job.sources[0], path, lambda values: function(values, None, []), note=note
+            )
         for written in path.parent.iterdir():  # A detached header has a data file too.
             place = target.with_name(written.name)
             if not (place.is_file() and filecmp.cmp(written, place, shallow=False)):
@@ -93,7 +91,7 @@ def _note(job: Job, derivation: Derivation, slice_axis: int | None) -> str:
         for path in filter(Path.is_file, job.sources):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
-    return NOTE_START + digest.hexdigest()[:32]
+    return make_note(derivation.label, digest.hexdigest()[:32])
 
 
 def _check_free(path: Path, job: Job, *, overwrite: bool) -> None:

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+NOTE_KEY = "softae"
+"""The name of a derived file's note, in the formats that have named fields."""
+
 
 class UnsupportedError(ValueError):
     """A sound file of a kind that is not denoised. The message gives cause and remedy."""

@@ -55,10 +55,12 @@ class Summary:
     Attributes:
         outcomes: One for each series, volume, picture and other file.
         seconds: How long the run took.
+        label: What was done.
     """
 
     outcomes: tuple[Outcome, ...]
     seconds: float
+    label: str = "denoised"
 
     def having(self, *statuses: str) -> list[Outcome]:
         """Return the outcomes with one of these statuses."""
@@ -69,14 +71,14 @@ class Summary:
         """The folder of each derived series, and each derived file."""
         return [outcome.target for outcome in self.having("done", "kept") if outcome.target]
 
-    def text(self, *, paths: bool = False, verb: str = "Denoised") -> str:
+    def text(self, *, paths: bool = False) -> str:
         """Return one line of totals, then the reasons for what was skipped or failed.
 
         Args:
             paths: List each of those files by its whole path, which may name a patient.
-            verb: What was done.
         """
         done, kept, skipped, failed = map(self.having, ("done", "kept", "skipped", "failed"))
+        verb = self.label.capitalize()
         parts = [f"{verb} nothing"]
         if done:
             slices = sum(outcome.slices for outcome in done if outcome.kind != "picture")

@@ -1,12 +1,10 @@
 """Score denoisers on a data set of pairs, beside their input."""
 
-import json
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,6 @@ from tqdm import tqdm
 
 from monai_softae.data.pairs import Pair, find_pairs
 from monai_softae.inference import check_strength, load_model
-from monai_softae.io.atomic import staged_file
 from monai_softae.quality.denoisers import (
     Denoiser,
     blend,
@@ -22,7 +19,7 @@ from monai_softae.quality.denoisers import (
     level_padding,
 )
 from monai_softae.quality.metrics import Scores, score, window_of
-from monai_softae.quality.results import plain
+from monai_softae.quality.results import Results, plain
 
 #: Bundles, by name or folder; or a mapping from names to any denoisers.
 Models = str | PathLike[str] | Sequence[str | PathLike[str]] | Mapping[str, Denoiser]
@@ -42,7 +39,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Results):
     """What :func:`evaluate` measured."""
 
     protocol: str
@@ -83,14 +80,8 @@ class Evaluation:
             }
         )
 
-    def to_json(self) -> str:
-        """Return :meth:`as_dict` as text."""
-        return json.dumps(self.as_dict(), indent=1)
-
-    def save(self, target: Path) -> None:
-        """Write the JSON, in place of any file of that name."""
-        with staged_file(target) as path:
-            path.write_text(self.to_json() + "\n", encoding="utf-8")
+    def __str__(self) -> str:
+        return self.table()
 
     def table(self) -> str:
         """Return a table of every slice's scores, with their means last."""
@@ -130,6 +121,13 @@ class Scorer:
             models = {os.fspath(name): load_model(name, device).require("ct") for name in names}
         self.models = models
 
+    def accumulate(self, pairs: Iterable[Pair]) -> Iterator[Evaluation]:
+        """Score the pairs in turn, and after each yield the scores so far."""
+        evaluation = Evaluation(self.protocol, self.strength, [])
+        for pair in pairs:
+            evaluation.slices.append(self(pair))
+            yield evaluation
+
     def __call__(self, pair: Pair) -> Row:
         low, full, padding = pair.load()
         levelled = level_padding(low, padding)
@@ -166,7 +164,8 @@ def evaluate(
     if not pairs:
         raise ValueError("There are no pairs to score.")
     bar = tqdm(pairs, unit="slice", leave=False, disable=None if progress else True)
-    return Evaluation(protocol, scorer.strength, [scorer(pair) for pair in bar])
+    *_, evaluation = scorer.accumulate(bar)
+    return evaluation
 
 
 def _mean(scores: list[Scores]) -> Scores:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_gradient_magnitude, maximum_filter, minimum_filter
 
-from monai_softae.inference import find_padding
+from monai_softae.io.padding import FAR_BELOW_AIR, find_padding
 from monai_softae.networks import SoftAE
 from monai_softae.quality.denoisers import Denoiser, denoise_slices
 
@@ -15,7 +15,6 @@ Point = tuple[int, int]
 _NUDGE = 0.5  # HU
 _EDGE_SIGMA = 2.0  # pixels
 _EDGE_CONTRAST = 5.0  # times the noise
-_BELOW_AIR = -1250.0  # HU: padding
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ def find_edge(image: np.ndarray, *, noise: float) -> Point:
     # A step of height c, once smoothed, has a slope of c / (σ √(2π)).
     slope = gaussian_gradient_magnitude(image, _EDGE_SIGMA)
     contrast = slope * _EDGE_SIGMA * np.sqrt(2 * np.pi)
-    peaks = (contrast == maximum_filter(contrast, 15)) & (minimum_filter(image, 21) > _BELOW_AIR)
+    peaks = (contrast == maximum_filter(contrast, 15)) & (minimum_filter(image, 21) > FAR_BELOW_AIR)
     clear = peaks & (contrast >= _EDGE_CONTRAST * noise)
     index = np.where(clear, contrast, np.inf).argmin() if clear.any() else contrast.argmax()
     row, column = np.unravel_index(index, image.shape)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from skimage.restoration import denoise_wavelet
 from monai_softae.data.photos import Photos, find_photos
 from monai_softae.data.photos_noise import Blur, Degradation, GaussianNoise
 from monai_softae.inference import Model, load_model
+from monai_softae.quality.results import Results, plain
 
 #: From ``(batch, channels, H, W)`` pictures to the same, as a loaded model is.
 PhotoDenoiser = Callable[[np.ndarray], np.ndarray]
@@ -92,7 +93,7 @@ def score_photo(image: np.ndarray, clean: np.ndarray, *, border: int = 0) -> tup
 
 
 @dataclass(frozen=True)
-class PhotoScores:
+class PhotoScores(Results):
     """What :func:`evaluate_photos` measured. Printed, it is a table of the means.
 
     Attributes:
@@ -108,6 +109,10 @@ class PhotoScores:
     names: list[str]
     psnr: dict[str, list[float]]
     ssim: dict[str, list[float]]
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return everything as JSON's types, in which an infinite PSNR is ``None``."""
+        return {"format": 1, **plain(self)}
 
     def __str__(self) -> str:
         width = max(map(len, self.psnr))

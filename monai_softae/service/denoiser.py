@@ -13,7 +13,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from monai_softae.io.dicom import ALREADY_DENOISED
-from monai_softae.pipeline import Outcome, Settings, list_jobs, run_job
+from monai_softae.io.jobs import list_jobs
+from monai_softae.io.runs import run_job
+from monai_softae.pipeline import Outcome, Settings
 from monai_softae.service.spool import Spool
 
 POLL_SECONDS = 0.05
@@ -76,7 +78,7 @@ def _denoise(spool: Spool, folder: Path, settings: Settings, stop: threading.Eve
     with tempfile.TemporaryDirectory(dir=spool.scratch) as output:
         try:
             plan = list_jobs(folder, output)
-            outcomes = [run_job(job, settings, progress=check_stop) for job in plan.jobs]
+            outcomes = [run_job(job, settings.write, advance=check_stop) for job in plan.jobs]
             outcomes += plan.outcomes
         except (_StoppedError, OSError):
             raise

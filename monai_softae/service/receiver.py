@@ -11,7 +11,7 @@ from pynetdicom.events import Event
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from monai_softae.io.dicom import ALREADY_DENOISED, SOP_CLASSES, TRANSFER_SYNTAXES
-from monai_softae.io.dicom.pixels import LOSSY_JPEG
+from monai_softae.io.dicom.pixels import MAYBE_LOSSY
 from monai_softae.io.dicom.reader import DicomFile
 from monai_softae.io.dicom.scan import examine_open
 from monai_softae.service.network import Caller, Connections, application_entity
@@ -20,8 +20,7 @@ from monai_softae.service.spool import Spool
 STORED, OUT_OF_RESOURCES, WRONG_CLASS, NOT_UNDERSTOOD = 0x0000, 0xA700, 0xA900, 0xC000
 
 # Of the syntaxes that a sender offers, the first here is chosen: never one that loses detail.
-_LOSSY = {*LOSSY_JPEG, *(f"1.2.840.10008.1.2.4.{number}" for number in (81, 91, 203))}
-_SYNTAXES = sorted(TRANSFER_SYNTAXES, key=lambda syntax: syntax in _LOSSY)
+_SYNTAXES = sorted(TRANSFER_SYNTAXES, key=lambda syntax: syntax in MAYBE_LOSSY)
 
 log = logging.getLogger(__name__)
 

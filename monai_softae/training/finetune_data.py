@@ -13,10 +13,11 @@ from monai_softae.data.dose import SliceNoise, pixel_size
 from monai_softae.data.layouts import dose_of
 from monai_softae.data.pairs import NoPairsError, Pair, find_pairs, find_stacks
 from monai_softae.data.patches import Patches
+from monai_softae.data.spread import evenly_spread
 from monai_softae.data.stacks import Stack, StoredSlice, to_hounsfield
 from monai_softae.inference import find_padding
 from monai_softae.io.dicom import Slice
-from monai_softae.io.jobs import NOTE_START
+from monai_softae.io.jobs import is_denoised_note
 from monai_softae.io.volumes import open_volume, volume_suffix
 
 MODES = ("pairs", "routine", "low")
@@ -95,7 +96,7 @@ def _paired(root: Path, full_dose: Path | None) -> list[Source]:
 def _unnamed_volumes(root: Path) -> Iterator[Stack]:
     for _, stack in find_stacks(root, "low"):
         path = stack.slices[0].path
-        if volume_suffix(path) and not (open_volume(path).note or "").startswith(NOTE_START):
+        if volume_suffix(path) and not is_denoised_note(open_volume(path).note):
             yield stack
 
 
@@ -135,10 +136,7 @@ def _place(one: StoredSlice, order: int) -> float:
 def _spread(sources: list[Source], pixels: int) -> list[Source]:
     """Return evenly spaced slices, of about this many pixels in all."""
     total = sum(source.slice.shape[0] * source.slice.shape[1] for source in sources)
-    if total <= pixels:
-        return sources
-    count = max(len(sources) * pixels // total, 1)
-    return [sources[(2 * index + 1) * len(sources) // (2 * count)] for index in range(count)]
+    return evenly_spread(sources, max(len(sources) * pixels // max(total, 1), 1))
 
 
 def make_sample(

@@ -1,15 +1,15 @@
 """Show how training goes."""
 
-import sys
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from ignite.engine import Events
-from tqdm import tqdm
 
 from monai_softae.data.patches import Example
+from monai_softae.data.spread import evenly_spread
 from monai_softae.inference.model import make_runner
+from monai_softae.io.progress import progress_bar
 from monai_softae.quality.metrics import psnr
 from monai_softae.training.engine import Trainer
 
@@ -24,7 +24,7 @@ class Progress:
     """
 
     def __init__(self, validation: Sequence[Example] = ()) -> None:
-        self.validation = validation[:: -(-len(validation) // _MOST_VALIDATED) or 1]
+        self.validation = evenly_spread(validation, _MOST_VALIDATED)
         self._losses: list[torch.Tensor] = []
 
     def attach(self, trainer: Trainer) -> None:
@@ -37,10 +37,7 @@ class Progress:
 
     def _start(self, trainer: Trainer) -> None:
         total = trainer.state.max_epochs * trainer.state.epoch_length
-        interval = 0.2 if sys.stderr.isatty() else 60  # A log needs few updates.
-        self._bar = tqdm(
-            total=total, initial=trainer.state.iteration, unit="step", mininterval=interval
-        )
+        self._bar = progress_bar(total, "step", initial=trainer.state.iteration)
 
     def _step(self, trainer: Trainer) -> None:
         # Kept on the device: reading each loss would make a GPU wait.

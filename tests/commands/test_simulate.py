@@ -1,3 +1,4 @@
+import nibabel
 import numpy as np
 import pytest
 
@@ -87,3 +88,20 @@ def test_refusals(source, tmp_path, capsys, name, dose, message):
     assert simulate(tmp_path / name, tmp_path / "out", dose=dose) == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_failure_names_no_folder_of_the_input(tmp_path, capsys):
+    write_series(tmp_path / "in/Doe", hu=ct_image(96)[None])
+    write_series(tmp_path / "in/Roe", hu=ct_image(96, seed=1)[None])
+    assert simulate(tmp_path / "in", tmp_path / "out") == 1
+    message = capsys.readouterr().err
+    assert "another image" in message
+    assert "Doe" not in message
+    assert "Roe" not in message
+
+
+def test_a_simulated_volume_has_the_series_pixels_and_can_be_denoised(source, tmp_path):
+    assert simulate(source, tmp_path / "out") == simulate(source, tmp_path / "low/a.nii") == 0
+    volume = nibabel.load(tmp_path / "low/a.nii").get_fdata()
+    np.testing.assert_array_equal(volume.T, pixels(tmp_path / "out"))
+    assert cli.main(["denoise", str(tmp_path / "low"), str(tmp_path / "clean")]) == 0

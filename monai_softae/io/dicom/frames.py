@@ -6,8 +6,7 @@ import numpy as np
 
 from monai_softae.io.dicom.header import Header
 from monai_softae.io.dicom.pixels import MAYBE_LOSSY, PixelFormat
-
-_FAR_BELOW_AIR = -1250.0
+from monai_softae.io.padding import FAR_BELOW_AIR, regions_on_rim, rim
 
 
 def frame_attributes(header: Header, frame: int, group: str) -> Header:
@@ -98,16 +97,6 @@ def read_calibration(header: Header, pixels: PixelFormat, frame: int) -> Calibra
 
 def _with_smeared_padding(hu: np.ndarray, padding: np.ndarray) -> np.ndarray:
     """Add padding that lossy compression has left uneven: far below air, and at the border."""
-    if not np.any((_border(hu) < _FAR_BELOW_AIR) & ~_border(padding)):
+    if not np.any((rim(hu) < FAR_BELOW_AIR) & ~rim(padding)):
         return padding
-    from scipy import ndimage
-
-    regions, count = ndimage.label(hu < _FAR_BELOW_AIR)
-    touches = np.zeros(count + 1, bool)
-    touches[_border(regions)] = True
-    touches[0] = False
-    return padding | touches[regions]
-
-
-def _border(image: np.ndarray) -> np.ndarray:
-    return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+    return padding | regions_on_rim(hu < FAR_BELOW_AIR, contact=1)

@@ -3,7 +3,6 @@
 import hashlib
 import re
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +38,6 @@ def derive_series(
     *,
     batch_size: BatchSize,
     overwrite: bool = False,
-    progress: Callable[[int], object] | None = None,
 ) -> tuple[Path, bool]:
     """Write a derived series, one file for each source file, to a folder under ``output``.
 
@@ -50,7 +48,6 @@ def derive_series(
         derivation: Says what it does.
         batch_size: Says how many slices it takes at once.
         overwrite: Replace images in the series' folder that came from another derivation.
-        progress: Called with the number of slices that were just written.
 
     Returns:
         The series' folder, and whether it was written now rather than found complete.
@@ -68,7 +65,7 @@ def derive_series(
             append_frame(stage / names[frame.slice.path], frame, stored)
 
         frames = read_frames(series.slices, derivation)
-        transform_frames(frames, function, store, batch_size=batch_size, progress=progress)
+        transform_frames(frames, function, store, batch_size=batch_size)
         # Only now do the files get the suffix that other programs search for.
         for name in names.values():
             (stage / name).rename(stage / f"{name}.dcm")

@@ -34,11 +34,14 @@ def read_picture(path: Path) -> Picture:
 
     Raises:
         UnsupportedError: The file is sound, but is not one grey or RGB picture.
-        ValueError: It is damaged, or larger than the size limit.
+        ValueError: It is damaged, not finite, or larger than the size limit.
     """
     codec, _ = _read_header(path)
     with reading(path, codec.KIND):
-        return codec.read(path)
+        picture = codec.read(path)
+    if not np.isfinite([picture.colours.min(), picture.colours.max()]).all():
+        raise ValueError(f"{path}: it holds NaN or infinite values. Replace them.")
+    return picture
 
 
 def derive_picture(
@@ -58,8 +61,6 @@ def derive_picture(
     with reading(source, codec.KIND):
         codec.check(picture)
     values = picture.values()
-    if not np.isfinite([values.min(), values.max()]).all():
-        raise ValueError(f"{source}: it holds NaN or infinite values. Replace them.")
     if all(np.array_equal(values[0], other) for other in values[1:]):
         values = values[:1]
     result = function(values[None])[0]

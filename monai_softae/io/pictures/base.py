@@ -7,8 +7,6 @@ import numpy as np
 
 from monai_softae.io.stored import UnsupportedError
 
-NOTE_KEY = "softae"
-
 
 @dataclass(kw_only=True)
 class Picture:

@@ -9,7 +9,8 @@ from pathlib import Path
 import imagecodecs
 from PIL.PngImagePlugin import PngImageFile, putchunk
 
-from monai_softae.io.pictures.base import NOTE_KEY, Picture, refuse
+from monai_softae.io.pictures.base import Picture, refuse
+from monai_softae.io.stored import NOTE_KEY
 
 KIND = "PNG"
 MAGIC = (b"\x89PNG",)

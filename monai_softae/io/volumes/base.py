@@ -10,7 +10,6 @@ import numpy as np
 
 from monai_softae.io.geometry import slice_axis_of
 
-NOTE_KEY = "softae"
 CHUNK_BYTES = 2**22
 
 

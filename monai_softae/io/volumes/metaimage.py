@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from monai_softae.io.stored import UnsupportedError
-from monai_softae.io.volumes.base import CHUNK_BYTES, NOTE_KEY, VolumeFile
+from monai_softae.io.stored import NOTE_KEY, UnsupportedError
+from monai_softae.io.volumes.base import CHUNK_BYTES, VolumeFile
 
 _TYPES = {
     "MET_CHAR": "i1",

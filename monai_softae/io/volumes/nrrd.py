@@ -11,8 +11,8 @@ from typing import Any
 import nrrd
 import numpy as np
 
-from monai_softae.io.stored import UnsupportedError
-from monai_softae.io.volumes.base import NOTE_KEY, VolumeFile
+from monai_softae.io.stored import NOTE_KEY, UnsupportedError
+from monai_softae.io.volumes.base import VolumeFile
 
 _OPENERS: dict[str, Callable[[Any], Any]] = {
     "gzip": gzip.open,

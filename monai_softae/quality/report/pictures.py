@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from monai_softae.data.spread import evenly_spread
 from monai_softae.inference import Model
 from monai_softae.networks import CNLD, SoftAE
 from monai_softae.quality import explain, plots
@@ -34,14 +35,14 @@ def viewer_data(study: Study, indices: list[int]) -> dict[str, Any]:
         return {"number": indices[place] + 1, "data": base64.b64encode(data).decode()}
 
     total = len(indices)
-    count = min(total, _VIEWER_SLICES, max(_VIEWER_BYTES // len(pack(total // 2)["data"]), 1))
+    count = min(_VIEWER_SLICES, max(_VIEWER_BYTES // len(pack(total // 2)["data"]), 1))
     return {
         "rows": study.images.shape[1],
         "columns": study.images.shape[2],
         "offset": _OFFSET,
         "step": step,
         "spread": max(round(spread), 1),
-        "slices": [pack(int((place + 0.5) * total / count)) for place in range(count)],
+        "slices": [pack(place) for place in evenly_spread(range(total), count)],
     }
 
 

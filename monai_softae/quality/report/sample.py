@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from monai_softae.data.spread import evenly_spread
 from monai_softae.data.stacks import read_texts
 from monai_softae.io.dicom import Series, find_series
 from monai_softae.io.volumes import VolumeSlices, volume_suffix
@@ -150,5 +151,4 @@ def _spread(path: Path, indices: list[int], shape: tuple[int, int], count: int |
     if max(shape) > MAX_SIDE:
         raise ValueError(f"{path}: a report takes slices of up to {MAX_SIDE} pixels a side.")
     count = count or int(np.clip(_PIXELS // np.prod(shape), _FEWEST_SLICES, _MOST_SLICES))
-    count = min(count, len(indices))
-    return [indices[int((place + 0.5) * len(indices) / count)] for place in range(count)]
+    return evenly_spread(indices, count)

@@ -1,13 +1,28 @@
 """Recognise padding that no header declares."""
 
 import numpy as np
-from scipy import ndimage
+
+FAR_BELOW_AIR = -1250.0
+"""In HU. Only padding lies below this."""
 
 _SHORTEST_CONTACT = 8
 
 
-def _rim(image: np.ndarray) -> np.ndarray:
+def rim(image: np.ndarray) -> np.ndarray:
+    """Return the pixels along the four sides of an image."""
     return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+
+
+def regions_on_rim(mask: np.ndarray, *, contact: int) -> np.ndarray:
+    """Keep the connected regions of a mask that have ``contact`` pixels or more on its rim."""
+    if rim(mask).sum() < contact:
+        return np.zeros_like(mask)
+    from scipy import ndimage  # A tenth of the start-up, which images without padding are spared.
+
+    labels, count = ndimage.label(mask)
+    kept = np.bincount(rim(labels), minlength=count + 1) >= contact
+    kept[0] = False
+    return kept.take(labels)
 
 
 def find_padding(image: np.ndarray) -> np.ndarray:
@@ -28,9 +43,4 @@ def find_padding(image: np.ndarray) -> np.ndarray:
         [True, True, False, False, False, False]
     """
     lowest = (image == image.min()).reshape(-1, *image.shape[-2:]).all(axis=0)
-    if _rim(lowest).sum() < _SHORTEST_CONTACT:
-        return np.zeros_like(lowest)
-    labels, count = ndimage.label(lowest)
-    is_padding = np.bincount(_rim(labels), minlength=count + 1) >= _SHORTEST_CONTACT
-    is_padding[0] = False
-    return is_padding.take(labels)
+    return regions_on_rim(lowest, contact=_SHORTEST_CONTACT)

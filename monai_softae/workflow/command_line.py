@@ -1,8 +1,7 @@
-"""What the bundles' configs call: thin MONAI engines over the pipeline and the scores."""
+"""Fit the bundles to ``python -m monai.bundle``: its flags, its errors and the bundle's folder."""
 
 import inspect
 import sys
-import warnings
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -10,12 +9,9 @@ from types import TracebackType
 from typing import Any
 
 from monai.bundle import ConfigParser, ConfigWorkflow
-from monai.data import Dataset
-from monai.engines import Evaluator
 
-from monai_softae import pipeline
-from monai_softae.inference import choose_device
 from monai_softae.inference.bundles import DEFINITION_FILE, find_bundle
+from monai_softae.process import set_up_process
 
 _PATHS = ("input", "output", "dataset_dir", "full_dose_dir", "output_dir", "bundle_root")
 _MONAI_FLAGS = (
@@ -72,8 +68,7 @@ def _tell_errors_plainly() -> None:
 
     if _is_command():
         sys.excepthook = tell
-        # pydicom's warnings quote values from the files.
-        warnings.filterwarnings("ignore", module="pydicom")
+        set_up_process()
 
 
 def _typed_flags() -> dict[str, str]:
@@ -115,62 +110,3 @@ def check_arguments(required: Sequence[str] = ()) -> None:
                 f"--{name}: MONAI reads {typed.get(name, value)!r} as {value!r}. Start the path "
                 "with ./ or, if it holds a #, rename it. The softae command takes any path."
             )
-
-
-class Jobs(Dataset):
-    """The series, volumes and pictures under ``source``. With no source it stands for the demo."""
-
-    def __init__(self, source: str | Path | None, target: str | Path | None) -> None:
-        if source is not None and target is None:
-            raise ValueError("Give --output, the folder for the results.")
-        self.target = target
-        self.plan = None if source is None or target is None else pipeline.list_jobs(source, target)
-        super().__init__(self.plan.jobs if self.plan else [])
-
-
-class Denoising(Evaluator):
-    """An engine whose step hands one job to the pipeline. ``state.summary`` has the result.
-
-    Args:
-        jobs: What to denoise.
-        settings: How.
-        val_handlers: MONAI or ignite handlers. Each step's output is the job's outcome.
-    """
-
-    def __init__(
-        self, jobs: Jobs, settings: pipeline.Settings, val_handlers: Sequence[Any] | None = None
-    ) -> None:
-        super().__init__(
-            device=choose_device(settings.device),
-            val_data_loader=jobs.data,
-            val_handlers=val_handlers,
-            decollate=False,
-        )
-        self.jobs, self.settings = jobs, settings
-        self.logger.disabled = True  # Ignite would log each error that is about to be raised.
-
-    def _iteration(self, engine: Evaluator, batchdata: Any) -> Any:
-        self._done.append(next(self._outcomes))
-        return self._done[-1]
-
-    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
-        """Denoise all the jobs and print the summary, or run the demo."""
-        plan, settings = self.jobs.plan, self.settings
-        if plan is None:
-            from monai_softae.demo import run_demo
-
-            self.state.summary = run_demo(
-                self.jobs.target or "softae-demo",
-                model=settings.model or "ldct_softae",
-                strength=settings.strength,
-                device=settings.device,
-                overwrite=settings.overwrite,
-            )
-        else:
-            self._done: list[pipeline.Outcome] = []
-            self._outcomes = pipeline.run_jobs(plan.jobs, settings, progress=True)
-            if plan.jobs:
-                super().run(global_epoch)
-            # Running the generator out closes its progress bar.
-            self.state.summary = pipeline.summarise(plan, [*self._done, *self._outcomes])
-        print(self.state.summary)
