@@ -2,6 +2,8 @@
 
 import functools
 import json
+import pkgutil
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,13 +20,13 @@ METADATA_FILE = "configs/metadata.json"
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the bundles inside the package; a checkout has them beside it.
-_SHIPPED = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent / "bundles"
+SHIPPED = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent / "bundles"
 
 
 @functools.cache
 def bundle_names() -> tuple[str, ...]:
     """Return the names of the installed bundles."""
-    return tuple(sorted(path.parents[1].name for path in _SHIPPED.glob(f"*/{DEFINITION_FILE}")))
+    return tuple(sorted(path.parents[1].name for path in SHIPPED.glob(f"*/{DEFINITION_FILE}")))
 
 
 def bundle_path(name: str) -> Path:
@@ -36,7 +38,7 @@ def bundle_path(name: str) -> Path:
     """
     if name not in bundle_names():
         raise ValueError(f"There is no bundle {name!r}. Choose from {', '.join(bundle_names())}.")
-    return _SHIPPED / name
+    return SHIPPED / name
 
 
 def find_bundle(model: str | PathLike[str]) -> Path:
@@ -67,7 +69,9 @@ def build_network(definition: dict[str, Any]) -> Restorer:
     """Return the untrained network of a ``network_def``, which must name one of our classes."""
     target = definition.get("_target_") if isinstance(definition, dict) else None
     module, _, name = str(target).rpartition(".")
-    kind = getattr(networks, name, None) if module == networks.__name__ else None
+    files = pkgutil.iter_modules(networks.__path__, f"{networks.__name__}.")
+    is_ours = module == networks.__name__ or module in (file.name for file in files)
+    kind = getattr(import_module(module), name, None) if is_ours else None
     if not (isinstance(kind, type) and issubclass(kind, Restorer)):
         raise ValueError(f"_target_ must be a network in {networks.__name__}, got {target!r}.")
     options = {key: value for key, value in definition.items() if key not in ("_target_", "_desc_")}

@@ -75,12 +75,12 @@ def _run_side_by_side(work: Callable[[T], None], items: Sequence[T]) -> None:
 class CpuRunner(Runner):
     """Gives each core an image of its own."""
 
-    # Half of 1024 with its overlap. Its subbands fit in the blocks that the allocator reuses.
-    tile_side = 608
-
     def __init__(self, network: Restorer, device: torch.device) -> None:
         super().__init__(network, device)
         keep_freed_memory()
+        # Half of 1024 with its overlap: its subbands fit in the blocks that the allocator reuses.
+        # A network that needs little overlap gains more from tiles that stay in the cache.
+        self.tile_side = 608 if network.reach > 16 else 256
 
     def batch_size(self, height: int, width: int) -> int:
         return _worker_count() * min(max(4 * 512 * 512 // (height * width), 1), 32)

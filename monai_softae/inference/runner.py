@@ -9,7 +9,7 @@ from torch import Tensor
 
 from monai_softae.inference.tiles import run_in_tiles
 from monai_softae.io.padding import find_padding
-from monai_softae.networks.base import Restorer
+from monai_softae.networks.base import Part, Restorer
 
 
 class Runner:
@@ -41,11 +41,13 @@ class Runner:
     ) -> Tensor:
         """Fill ``output``, which is on the device, and return it."""
 
-        def run(tile: Tensor, survey: Tensor, valid: Tensor | None) -> Tensor:
-            result = self.forward(tile, survey, valid)
-            if strength != 1:
-                result = torch.lerp(tile, result, strength)
-            return result if valid is None else torch.where(valid, result, tile)
+        def blend(before: Tensor, after: Tensor, valid: Tensor | None) -> Tensor:
+            after = after if strength == 1 else torch.lerp(before, after, strength)
+            return after if valid is None else torch.where(valid, after, before)
+
+        def run(tile: Tensor, survey: Tensor, valid: Tensor | None, part: Part) -> Tensor:
+            result = self.network.restore_part(tile, survey, valid, part)
+            return blend(tile[..., *part], result, None if valid is None else valid[..., *part])
 
         pixels = np.require(images, np.float32, ["C", "W"])
         if not np.isfinite(pixels).all():
@@ -58,6 +60,8 @@ class Runner:
             ignored |= padding
         valid = self._upload(~ignored[:, None]) if ignored.any() else None
         survey, reach = self.network.survey(inputs, valid), self.network.reach
+        if pixels[0, 0].size <= self.tile_side**2:
+            return output.copy_(blend(inputs, self.forward(inputs, survey, valid), valid))
         return run_in_tiles(
             run, inputs, survey, valid, output=output, reach=reach, side=self.tile_side
         )

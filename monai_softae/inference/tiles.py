@@ -7,31 +7,33 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from monai_softae.networks.base import Part
+
 # Tiles start at multiples of this, so that pooled blocks fall where they do in the whole image.
 _GRID = 16
 
 
 def _spans(length: int, side: int, margin: int) -> list[tuple[slice, slice, slice]]:
-    """Cut an axis evenly into what is read, what of that is kept, and where it is written."""
-    if length <= side:
-        return [(slice(None),) * 3]
-    count = math.ceil(length / max(side - 2 * margin, 2 * margin))
-    step = _GRID * math.ceil(length / count / _GRID)
+    """Cut an axis into what is read, what of that is kept, and where it is written.
+
+    All tiles are about equally long: those at the ends need only one margin, and keep more.
+    """
+    if length <= max(side, 4 * margin):
+        return [(slice(0, length),) * 3]
+    inner = length - 2 * margin
+    count = math.ceil(inner / max(_GRID * (side // _GRID) - 2 * margin, 2 * margin))
+    cuts = (margin + _GRID * math.ceil(inner * index / count / _GRID) for index in range(1, count))
     spans = []
-    for start in range(0, length, step):
+    for start, stop in itertools.pairwise([0, *cuts, length]):
         first = max(start - margin, 0)
         spans.append(
-            (
-                slice(first, start + step + margin),
-                slice(start - first, start - first + step),
-                slice(start, start + step),
-            )
+            (slice(first, stop + margin), slice(start - first, stop - first), slice(start, stop))
         )
     return spans
 
 
 def run_in_tiles(
-    run: Callable[[Tensor, Tensor, Tensor | None], Tensor],
+    run: Callable[[Tensor, Tensor, Tensor | None, Part], Tensor],
     images: Tensor,
     survey: Tensor,
     valid: Tensor | None,
@@ -40,10 +42,10 @@ def run_in_tiles(
     side: int,
     output: Tensor | None = None,
 ) -> Tensor:
-    """Return ``run(images, survey, valid)``, computed on overlapping tiles.
+    """Restore images of any size, an overlapping tile at a time.
 
     Args:
-        run: A network's forward pass.
+        run: A network's :meth:`~.Restorer.restore_part`.
         images: ``(batch, channels, height, width)``.
         survey: The network's survey of the whole images.
         valid: ``(batch, 1, height, width)``, false at padding.
@@ -53,12 +55,11 @@ def run_in_tiles(
     """
     height, width = images.shape[-2:]
     output = torch.empty_like(images) if output is None else output
-    if height * width <= side * side:
-        return output.copy_(run(images, survey, valid))
     margin = _GRID * math.ceil(reach / _GRID)
     for rows, columns in itertools.product(
         _spans(height, side, margin), _spans(width, side, margin)
     ):
-        read, keep, write = ((..., *pair) for pair in zip(rows, columns, strict=True))
-        output[write] = run(images[read], survey, None if valid is None else valid[read])[keep]
+        read, keep, write = zip(rows, columns, strict=True)
+        mask = None if valid is None else valid[..., *read]
+        output[..., *write] = run(images[..., *read], survey, mask, keep)
     return output

@@ -9,6 +9,14 @@ def per_channel(values: Tensor, like: Tensor) -> Tensor:
     return values.view([-1] + [1] * (like.ndim - 2)).to(like.dtype)
 
 
+def _clip(x: Tensor, thresholds: Tensor) -> Tensor:
+    """Return what soft thresholds remove from ``x``, in one pass over memory."""
+    # A whole row of thresholds, laid out as x is, lets the comparison be vectorised.
+    row = x[(slice(1), slice(None), *[slice(1)] * (x.ndim - 3))]
+    t = torch.zeros_like(row) + per_channel(thresholds, x)
+    return x.clamp(-t, t)
+
+
 class SoftThreshold(nn.Module):
     r"""Shrink each channel towards zero by a learned threshold.
 
@@ -41,10 +49,7 @@ class SoftThreshold(nn.Module):
         """Return ``x - self(x)``, in one pass over memory where no gradient is wanted."""
         if torch.is_grad_enabled():
             return x - self(x)
-        # A whole row of thresholds, laid out as x is, lets the comparison be vectorised.
-        row = x[(slice(1), slice(None), *[slice(1)] * (x.ndim - 3))]
-        t = torch.zeros_like(row) + per_channel(self.threshold.clamp(min=0), x)
-        return x.clamp(-t, t)
+        return _clip(x, self.threshold.clamp(min=0))
 
 
 class GenLU(nn.Module):
@@ -71,11 +76,13 @@ class GenLU(nn.Module):
         return -self.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.detach().sign() * (x.abs() + per_channel(self.bias, x)).relu_()
+        return x.detach().sign() * x.abs().add_(per_channel(self.bias, x)).relu_()
 
     def removed(self, x: Tensor) -> Tensor:
-        """Return ``x - self(x)``."""
-        return x - self(x)
+        """Return ``x - self(x)``, in one pass over memory where all units shrink."""
+        # A graph cannot branch on the weights, and a GPU would have to wait for the answer.
+        is_eager = x.is_cpu and not (torch.is_grad_enabled() or torch.compiler.is_compiling())
+        return _clip(x, self.threshold) if is_eager and self.bias.max() <= 0 else x - self(x)
 
 
 class GeLU(GenLU):
@@ -90,6 +97,10 @@ class GeLU(GenLU):
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x).relu()
+
+    def removed(self, x: Tensor) -> Tensor:
+        """Return ``x - self(x)``."""
+        return x - self(x)
 
 
 class ConcatReLU(nn.Module):

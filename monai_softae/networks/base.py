@@ -1,9 +1,13 @@
 """What every network that a bundle names can do."""
 
 import inspect
+import sys
 from typing import Any, Self
 
 from torch import Tensor, nn
+
+Part = tuple[slice, slice]
+"""Rows and columns of an image."""
 
 
 class Restorer(nn.Module):
@@ -27,7 +31,8 @@ class Restorer(nn.Module):
         call = inspect.signature(cls.__init__).bind_partial(network, *args, **kwargs)
         call.apply_defaults()
         _, *options = call.arguments.items()
-        target = f"{__package__}.{cls.__name__}"
+        is_exported = getattr(sys.modules[__name__.rpartition(".")[0]], cls.__name__, None) is cls
+        target = f"{__package__ if is_exported else cls.__module__}.{cls.__name__}"
         network.__dict__["definition"] = {"_target_": target, **dict(options)}
         return network
 
@@ -49,3 +54,12 @@ class Restorer(nn.Module):
             valid: ``(batch, 1, *spatial)``, false at padding, whose values are then ignored.
         """
         raise NotImplementedError
+
+    def restore_part(
+        self, image: Tensor, survey: Tensor, valid: Tensor | None, part: Part
+    ) -> Tensor:
+        """Return ``part`` of what :meth:`forward` gives, which is all that a tile is wanted for.
+
+        A network whose costly layers look less far than ``reach`` can spare them the rest.
+        """
+        return self(image, survey, valid)[..., *part]

@@ -20,6 +20,8 @@ _PLANES = {1: [[1.0]], 3: [[1.0, 1.0, 1.0], [1.0, 0.0, -1.0], [1.0, -2.0, 1.0]]}
 _LEAST_NOISE = 1e-6  # as a share of the image's standard deviation
 _MOST_STEPS = 1000
 
+Solver = Callable[[Dictionary, Tensor], Tensor]
+
 
 class CNLD(Restorer):
     r"""Denoise by a few steps of ISTA over a :class:`Dictionary` :math:`\phi`.
@@ -101,16 +103,15 @@ class CNLD(Restorer):
         """Return the dictionary's atoms, as ``(channels, h, w)``: the finest details first."""
         return self.dictionary.atoms()
 
-    def _to_planes(self, image: Tensor, valid: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """Return each colour plane as an image of its own, with its mask."""
-        if valid is not None:
-            image, valid = image.where(valid, 0), valid.repeat_interleave(self.in_channels, dim=0)
-        planes = torch.einsum("pc,nchw->nphw", self.planes, image)
-        return planes.flatten(0, 1)[:, None], valid
+    def _to_planes(self, image: Tensor, valid: Tensor | None) -> Tensor:
+        """Return brightness and the colour differences in place of the channels."""
+        image = image if valid is None else image.where(valid, 0)
+        return torch.einsum("pc,nchw->nphw", self.planes, image)
 
     def survey(self, image: Tensor, valid: Tensor | None = None) -> Tensor:
         """Return each plane's standard deviation, extremes, mean and white noise."""
-        planes, valid = self._to_planes(image, valid)
+        planes = self._to_planes(image, valid).flatten(0, 1)[:, None]
+        valid = None if valid is None else valid.repeat_interleave(self.in_channels, dim=0)
         extent = survey_image(planes, valid)
         spread, low, _ = unpack_survey(extent, planes)
         weight = torch.ones_like(planes) if valid is None else valid.to(planes)
@@ -129,7 +130,7 @@ class CNLD(Restorer):
         if not self.noise_maps:
             if self.exponents is not None:
                 exponents = F.pad(self.exponents.repeat_interleave(BANDS), [0, 1])
-                white = white * white.clamp(0.02, 1) ** exponents[:, None, None]
+                white = white * white.clamp(0.02, 1.0) ** exponents[:, None, None]
             return (white * gains).clamp(min=_LEAST_NOISE)
         details = coefficients[:, : self.noise_bands]
         maps = [noise_map(details, unusable) for noise_map in self.noise_maps]
@@ -156,7 +157,7 @@ class CNLD(Restorer):
         survey: Tensor | None = None,
         valid: Tensor | None = None,
         *,
-        solver: Callable[[Dictionary, Tensor], Tensor] | None = None,
+        solver: Solver | None = None,
     ) -> Tensor:
         """Denoise ``(batch, channels, h, w)``.
 
@@ -170,17 +171,27 @@ class CNLD(Restorer):
         # The lowpass carries the image's whole range, which half precision cannot hold.
         with torch.autocast(image.device.type, enabled=False):
             survey = self.survey(image, valid) if survey is None else survey
-            planes, valid = self._to_planes(image, valid)
-            extent, mean, white = survey.reshape(-1, 5, 1, 1).split([3, 1, 1], dim=1)
-            spread, low, _ = unpack_survey(extent, planes)
-            scaled = (planes - low) / spread - mean
-            observed = mirror(scaled if valid is None else fill_gaps(scaled, valid), self.margin)
-            if solver is None:
-                start = self.dictionary.analyse(observed)
-                unusable = mirror(unusable_pixels(planes, extent, valid), self.margin)
-                coefficients = self._iterate(observed, start, self._noise(start, unusable, white))
-            else:
-                coefficients = solver(self.dictionary, observed)
-            change = F.pad(self.dictionary(coefficients) - observed, [-self.margin] * 4) * spread
-            change = change if valid is None else change * valid
-            return image + torch.einsum("pc,nphw->nchw", self.planes, change.reshape(image.shape))
+            planes = self._to_planes(image, valid).split(1, dim=1)
+            # A plane at a time, the coefficients fit in the blocks that the allocator reuses.
+            changes = [
+                self._change(plane, own[..., None, None], valid, solver)
+                for plane, own in zip(planes, survey.chunk(self.in_channels, dim=1), strict=True)
+            ]
+            return image + torch.einsum("pc,nphw->nchw", self.planes, torch.cat(changes, dim=1))
+
+    def _change(
+        self, plane: Tensor, survey: Tensor, valid: Tensor | None, solver: Solver | None
+    ) -> Tensor:
+        """Return what denoising adds to one colour plane."""
+        extent, mean, white = survey.split([3, 1, 1], dim=1)
+        spread, low, _ = unpack_survey(extent, plane)
+        scaled = (plane - low) / spread - mean
+        observed = mirror(scaled if valid is None else fill_gaps(scaled, valid), self.margin)
+        if solver is None:
+            start = self.dictionary.analyse(observed)
+            unusable = mirror(unusable_pixels(plane, extent, valid), self.margin)
+            coefficients = self._iterate(observed, start, self._noise(start, unusable, white))
+        else:
+            coefficients = solver(self.dictionary, observed)
+        change = F.pad(self.dictionary(coefficients) - observed, [-self.margin] * 4) * spread
+        return change if valid is None else change * valid

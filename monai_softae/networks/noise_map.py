@@ -21,11 +21,10 @@ def survey_image(image: Tensor, valid: Tensor | None = None) -> Tensor:
     """
     # A photograph is large, so this holds one copy of the image at a time.
     axes = list(range(1, image.ndim))
-    if valid is None:
-        low, high = image.amin(axes, keepdim=True), image.amax(axes, keepdim=True)
-    else:
-        low = image.where(valid, image.amax()).amin(axes, keepdim=True)
-        high = image.where(valid, image.amin()).amax(axes, keepdim=True).maximum(low)
+    low, high = image.amin(axes, keepdim=True), image.amax(axes, keepdim=True)
+    if valid is not None:
+        lowest = image.where(valid, high).amin(axes, keepdim=True)
+        low, high = lowest, image.where(valid, low).amax(axes, keepdim=True).maximum(lowest)
     span = (high - low).clamp(min=1e-30)
     depth, share = high - image, torch.ones_like(span)
     if valid is not None:
@@ -116,7 +115,8 @@ class NoiseMap(nn.Module):
         share = _block_mean(usable)
         quietness = _block_mean(usable / (1 + energy / _FLOOR**2))
         # Logarithms of sigma over its floor, so that 0 means no noise.
-        level = 0.5 * torch.log((share + 1e-15) / (quietness + 1e-15))
+        # ONNX's optimiser would drop a tiny number that is added, but it keeps a clamp.
+        level = 0.5 * torch.log(share.clamp(min=1e-15) / quietness.clamp(min=1e-15))
         level, share = _window_mean(level * share, 1), _window_mean(share, 1)
         level = level / share.clamp(min=1e-3)
         # Next to a flat region, what is left of a window may hold nothing but its edge.

@@ -6,9 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from monai_softae.networks.decoders import Synthesis
 from monai_softae.networks.noise_map import NoiseMap, dilate, unpack_survey
-from monai_softae.networks.softae import SoftAE, Trace
+from monai_softae.networks.softae import Prepared, SoftAE
 
 # Gaussian noise of which a share p is clipped keeps 1 - 0.83 p of its deviation, for p up to 1/2.
 _LOST_TO_CLIPPING = 0.83
@@ -49,8 +48,8 @@ def _clipped_side(image: Tensor, survey: Tensor) -> Tensor:
     A solid area at either value, such as a frame or a burnt-out sky, is not noise.
     """
     _, low, high = unpack_survey(survey, image)
-    extreme = torch.cat([image <= low, image >= high]).to(image.dtype)
-    below, above = (extreme - dilate(1 - dilate(1 - extreme, 1), 1)).chunk(2)
+    extreme = torch.cat([image <= low, image >= high], dim=1).to(image.dtype)
+    below, above = (extreme - dilate(1 - dilate(1 - extreme, 1), 1)).chunk(2, dim=1)
     return above - below
 
 
@@ -75,6 +74,9 @@ class PhotoSoftAE(SoftAE):
             picture, from 1 to 8. Each takes a pass of its own; four gain about 0.1 dB.
     """
 
+    _noise_map_class = _UnclippedNoiseMap
+    _keeps_mean = False
+
     def __init__(
         self,
         *,
@@ -90,51 +92,35 @@ class PhotoSoftAE(SoftAE):
         if views not in range(1, len(_VIEWS) + 1):
             raise ValueError(f"views must be from 1 to {len(_VIEWS)}, got {views!r}.")
         self.views = views
-        self.noise_map = _UnclippedNoiseMap(channels=channels, window=noise_window)
-        self.synthesis = Synthesis(
-            spatial_dims=2,
-            layers=len(dilations),
-            channels=channels,
-            out_channels=in_channels,
-            zero_mean=False,
-        )
         self.overshoot = nn.Parameter(torch.tensor(0.5))
         self.reach += _SHARE_RADIUS + _LOWPASS_RADIUS + dilations[0]
 
-    def _prepare(
-        self, image: Tensor, survey: Tensor | None, valid: Tensor | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the unclipped picture, its detail over the noise, and the noise."""
-        survey = self.survey(image, valid) if survey is None else survey
-        noise = self._analyse(image, survey, valid)[1]
+    def _prepare(self, image: Tensor, survey: Tensor, valid: Tensor | None) -> Prepared:
+        spread, low, _ = unpack_survey(survey, image)
+        noise = self._measure(image, survey, valid)[1] * spread
         unclipped = image + self.overshoot * noise * _clipped_side(image, survey)
         weight = torch.ones_like(noise) if valid is None else valid.to(noise.dtype)
         with torch.autocast(image.device.type, enabled=False):
-            raised = (unclipped - unpack_survey(survey, image)[1]) * weight
+            raised = (unclipped - low) * weight
             share = _local_mean(weight, _LOWPASS_RADIUS).clamp(min=1e-6)
             detail = (raised - _local_mean(raised, _LOWPASS_RADIUS) / share) * weight
-        return unclipped, detail / noise, noise
+        return Prepared(unclipped, detail, 1 / noise, noise)
 
-    def _first(self, detail: Tensor) -> Tensor:
+    def _first(self, features: Tensor) -> Tensor:
         # Beside a quiet area, the detail is more multiples of the noise than half precision holds.
-        with torch.autocast(detail.device.type, enabled=False):
-            return self.encoder[0](detail)
+        with torch.autocast(features.device.type, enabled=False):
+            return self.encoder[0](features)
 
     def _change_in_view(self, detail: Tensor, noise: Tensor, turns: int, mirror: bool) -> Tensor:
-        axes = [3] if mirror else []
-        detail, noise = (x.rot90(turns, (2, 3)).flip(axes).contiguous() for x in (detail, noise))
-        return self._change(self._first(detail), noise).flip(axes).rot90(-turns, (2, 3))
+        if mirror:
+            return self._change_in_view(detail.flip(3), noise.flip(3), -turns, False).flip(3)
+        if turns:
+            detail, noise = (x.rot90(turns, (2, 3)).contiguous() for x in (detail, noise))
+            return self._change_in_view(detail, noise, 0, False).rot90(-turns, (2, 3))
+        return self._change(self._first(detail), noise)
 
-    def forward(
-        self, image: Tensor, survey: Tensor | None = None, valid: Tensor | None = None
-    ) -> Tensor:
-        unclipped, detail, noise = self._prepare(image, survey, valid)
-        views = _VIEWS[: 1 if self.training else self.views]
+    def _finish(self, prepared: Prepared) -> Tensor:
+        unclipped, detail, gain, noise = prepared
+        views, detail = _VIEWS[: 1 if self.training else self.views], detail * gain
         change = sum(self._change_in_view(detail, noise, *view) for view in views)
         return unclipped + change / len(views)
-
-    def trace(self, image: Tensor, valid: Tensor | None = None) -> Trace:
-        _, detail, noise = self._prepare(image, None, valid)
-        first = self._first(detail)
-        subbands = noise * torch.stack([torch.stack(pair) for pair in self._encode(first)])
-        return Trace(noise, list(subbands[:, 0]), list(subbands[:, 1]), self(image, None, valid))

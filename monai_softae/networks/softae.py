@@ -1,14 +1,14 @@
 """The soft autoencoder of Fan et al., and its noise-adaptive form."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, cast
+from typing import ClassVar, NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from monai_softae.networks.activations import GenLU, SoftThreshold, make_activation
-from monai_softae.networks.base import Restorer
+from monai_softae.networks.base import Part, Restorer
 from monai_softae.networks.decoders import CONVOLUTION, MirrorDecoder, Synthesis
 from monai_softae.networks.noise_map import (
     NoiseMap,
@@ -37,6 +37,22 @@ class Trace(NamedTuple):
     before: list[Tensor]
     after: list[Tensor]
     output: Tensor
+
+
+class Prepared(NamedTuple):
+    """An image, ready for the layers of an adaptive Soft-AE.
+
+    Attributes:
+        base: What their change is added to.
+        features: What they start from, once multiplied by ``gain``.
+        gain: Puts the features in multiples of the noise.
+        noise: In the image's units.
+    """
+
+    base: Tensor
+    features: Tensor
+    gain: Tensor
+    noise: Tensor
 
 
 class SoftAE(Restorer):
@@ -77,6 +93,9 @@ class SoftAE(Restorer):
         >>> paper(torch.rand(1, 1, 21, 34)).shape
         torch.Size([1, 1, 21, 34])
     """
+
+    _noise_map_class: ClassVar = NoiseMap
+    _keeps_mean: ClassVar = True
 
     def __init__(
         self,
@@ -125,14 +144,16 @@ class SoftAE(Restorer):
         )
         self.activations = nn.ModuleList(activation(outermost=k == 0) for k in range(depth))
         if noise_adaptive:
-            self.noise_map = NoiseMap(channels=channels, window=noise_window)
+            self.noise_map = self._noise_map_class(channels=channels, window=noise_window)
             self.synthesis = Synthesis(
                 spatial_dims=spatial_dims,
                 layers=depth,
                 channels=channels,
                 out_channels=in_channels,
+                zero_mean=self._keeps_mean,
             )
-            self.reach = sum(dilations) + 1 + self.noise_map.reach
+            self.layers_reach = sum(dilations) + 1
+            self.reach = self.layers_reach + self.noise_map.reach
             for layer in self.encoder:
                 nn.init.orthogonal_(layer.get_parameter("weight"))
         else:
@@ -173,14 +194,10 @@ class SoftAE(Restorer):
         axes = list(range(2, weight.ndim))
         return weight - weight.mean(axes, keepdim=True) if self.noise_adaptive else weight
 
-    def _analyse(
-        self, image: Tensor, survey: Tensor | None, valid: Tensor | None
+    def _measure(
+        self, image: Tensor, survey: Tensor, valid: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """Return the first layer's subbands in multiples of their unit, and that unit."""
-        if not self.noise_adaptive:
-            unit = torch.full_like(image[:, :1], self.high - self.low)
-            return self.encoder[0](self._normalise(image, valid)), unit
-        survey = self.survey(image, valid) if survey is None else survey
+        """Return the first layer's subbands and the noise, in the image's standard deviations."""
         spread, low, _ = unpack_survey(survey, image)
         step = self.first_dilation
         scaled = (image - low) / spread
@@ -192,12 +209,25 @@ class SoftAE(Restorer):
                 self._laid_out(self.first_filters()),
                 dilation=step,
             )
-            noise = self.noise_map(details, unusable_pixels(image, survey, valid))
+            return details, self.noise_map(details, unusable_pixels(image, survey, valid))
+
+    def _prepare(self, image: Tensor, survey: Tensor, valid: Tensor | None) -> Prepared:
+        """Do all of the adaptive form's work that looks far."""
+        details, noise = self._measure(image, survey, valid)
         gain = 1 / noise
         if valid is not None:
             # A filter that touches padding sees no edge there: it sees nothing.
-            gain = gain * (1 - dilate((~valid).to(gain.dtype), step))
-        return details * gain, noise * spread
+            gain = gain * (1 - dilate((~valid).to(gain.dtype), self.first_dilation))
+        return Prepared(image, details, gain, noise * unpack_survey(survey, image)[0])
+
+    def _first(self, features: Tensor) -> Tensor:
+        """Return the first layer's subbands, from the prepared features times their gain."""
+        return features
+
+    def _finish(self, prepared: Prepared) -> Tensor:
+        """Run the layers, which look no further than ``layers_reach``."""
+        base, features, gain, noise = prepared
+        return base + self._change(self._first(features * gain), noise)
 
     def _laid_out(self, weight: Tensor) -> Tensor:
         """Make a convolution's output channels-last, even from one channel."""
@@ -234,18 +264,36 @@ class SoftAE(Restorer):
     def forward(
         self, image: Tensor, survey: Tensor | None = None, valid: Tensor | None = None
     ) -> Tensor:
-        first, unit = self._analyse(image, survey, valid)
         if self.noise_adaptive:
-            return image + self._change(first, unit)
+            survey = self.survey(image, valid) if survey is None else survey
+            return self._finish(self._prepare(image, survey, valid))
         shortcuts = {0: self._normalise(image, valid)}
-        for index, (_, after) in enumerate(self._encode(first)):
+        for index, (_, after) in enumerate(self._encode(self.encoder[0](shortcuts[0]))):
             if index % 2:
                 shortcuts[index + 1] = after
-        return self.low + unit * self.decoder(after, shortcuts if self.shortcuts else {})
+        decoded = self.decoder(after, shortcuts if self.shortcuts else {})
+        return self.low + (self.high - self.low) * decoded
+
+    def restore_part(
+        self, image: Tensor, survey: Tensor, valid: Tensor | None, part: Part
+    ) -> Tensor:
+        if not self.noise_adaptive:
+            return super().restore_part(image, survey, valid, part)
+        reach = self.layers_reach
+        rows, columns = (slice(max(span.start - reach, 0), span.stop + reach) for span in part)
+        prepared = Prepared(*(x[..., rows, columns] for x in self._prepare(image, survey, valid)))
+        top, left = (min(span.start, reach) for span in part)
+        height, width = (span.stop - span.start for span in part)
+        return self._finish(prepared)[..., top : top + height, left : left + width]
 
     def trace(self, image: Tensor, valid: Tensor | None = None) -> Trace:
         """Denoise ``image``, and return the noise map and the subbands too."""
-        first, unit = self._analyse(image, None, valid)
+        if self.noise_adaptive:
+            _, features, gain, unit = self._prepare(image, self.survey(image, valid), valid)
+            first = self._first(features * gain)
+        else:
+            unit = torch.full_like(image[:, :1], self.high - self.low)
+            first = self.encoder[0](self._normalise(image, valid))
         layers = [(unit * before, unit * after) for before, after in self._encode(first)]
         before, after = zip(*layers, strict=True)
         return Trace(unit, list(before), list(after), self(image, None, valid))

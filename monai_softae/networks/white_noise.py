@@ -18,6 +18,16 @@ def _cosines(like: Tensor) -> Tensor:
     return (basis[:, None, :, None] * basis[:, None, :]).reshape(-1, 1, _BLOCK, _BLOCK)
 
 
+def _blocks(image: Tensor) -> Tensor:
+    """Lay blocks from all over an image side by side. A stride that varies cannot be exported."""
+    for axis in (2, 3):
+        side = image.shape[axis]
+        step = max(_BLOCK // 2, side // _MOST_BLOCKS)
+        index = torch.arange(((side - _BLOCK) // step + 1) * _BLOCK, device=image.device)
+        image = image.index_select(axis, index // _BLOCK * step + index % _BLOCK)
+    return image
+
+
 def white_noise_level(image: Tensor, unusable: Tensor) -> Tensor:
     """Return the standard deviation of the noise in each image, as ``(batch, 1)``.
 
@@ -33,14 +43,13 @@ def white_noise_level(image: Tensor, unusable: Tensor) -> Tensor:
     """
     short = [0, max(_BLOCK - image.shape[3], 0), 0, max(_BLOCK - image.shape[2], 0)]
     image, unusable = F.pad(image, short, mode="replicate"), F.pad(unusable, short, value=1.0)
-    stride = [max(_BLOCK // 2, side // _MOST_BLOCKS) for side in image.shape[2:]]
-    energy = F.conv2d(image, _cosines(image), stride=stride).flatten(2).square()
+    energy = F.conv2d(_blocks(image), _cosines(image), stride=_BLOCK).flatten(2).square()
     index = torch.arange(_BLOCK, device=image.device)
     frequency = (index[:, None] + index).flatten()
     bands = torch.stack([(frequency > 0) & (frequency < _BLOCK), frequency >= _BLOCK]).to(image)
     low, high = (F.normalize(bands, p=1, dim=1) @ energy).unbind(1)
     flat = high < 1e-10
-    usable = (F.avg_pool2d(unusable, _BLOCK, stride).flatten(1) < 0.05) & ~flat
+    usable = (F.avg_pool2d(_blocks(unusable), _BLOCK).flatten(1) < 0.05) & ~flat
 
     def average(values: Tensor, weights: Tensor) -> Tensor:
         return (F.normalize(weights, p=1, dim=1, eps=1e-30) * values).sum(1, keepdim=True)

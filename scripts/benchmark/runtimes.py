@@ -34,7 +34,9 @@ def _candidates(image: Tensor) -> Iterator[tuple[str, Forward]]:
     yield "PyTorch, channels-last", plain
     yield (
         "in tiles of 256² that stay in cache",
-        lambda x: run_in_tiles(plain, x, plain.survey(x), None, reach=plain.reach, side=352),
+        lambda x: run_in_tiles(
+            plain.restore_part, x, plain.survey(x), None, reach=plain.reach, side=352
+        ),
     )
     # Tracing is deprecated, but is the one way to oneDNN's layouts and fusions with no compiler.
     yield "frozen for oneDNN", torch.jit.optimize_for_inference(torch.jit.trace(plain, image))

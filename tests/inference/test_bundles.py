@@ -65,6 +65,8 @@ def test_configs_saved_with_a_byte_order_mark_load(bundle):
     [
         ({"_target_": "torch.nn.Identity"}, "_target_"),
         ({"_target_": "monai_softae.networks.wrapt"}, "_target_"),
+        ({"_target_": "monai_softae.networks.softae.nn.Identity"}, "_target_"),
+        ({"_target_": "monai_softae.networks.absent.SoftAE"}, "_target_"),
         ({"channels": "$8 + 8"}, "plain value"),
         ({"chanels": 16}, "chanels"),
         ({"channels": 8}, "not the weights"),

@@ -5,11 +5,14 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from monai_softae.inference import find_padding, load_model
 from monai_softae.inference.bundles import bundle_names
 from monai_softae.inference.cuda import CudaRunner
 from monai_softae.inference.model import make_runner
+from monai_softae.inference.tiles import run_in_tiles
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 CT_MODELS = [name for name in bundle_names() if name.startswith("ldct")]
@@ -52,6 +55,26 @@ def test_tiles_leave_no_seams():
     assert (
         np.abs(runner(images[:, None], None, 1.0)[:, 0] - plain("ldct_softae", images)).max() < 0.01
     )
+
+
+@given(
+    st.integers(1, 700), st.integers(1, 300), st.integers(1, 100), st.sampled_from([64, 200, 608])
+)
+def test_tiles_cover_each_pixel_once_with_its_reach_around_it(height, width, reach, side):
+    rows = torch.arange(height)[:, None].expand(1, 1, height, width)
+    covered = []
+
+    def run(tile, survey, valid, part):
+        kept = tile[..., *part]
+        assert tile.min() % 16 == 0
+        assert tile.min() <= max(kept.min() - reach, 0)
+        assert tile.max() >= min(kept.max() + reach, height - 1)
+        assert max(tile.shape[2:]) <= max(side, 4 * (reach + 15))
+        covered.append(kept.numel())
+        return kept
+
+    assert torch.equal(run_in_tiles(run, rows, None, None, reach=reach, side=side), rows)
+    assert sum(covered) == height * width
 
 
 def test_a_slice_gets_the_same_bits_in_any_company_and_on_any_number_of_threads(threads):

@@ -62,3 +62,12 @@ def test_they_are_registered_when_monai_is_imported_later():
         "from monai.networks.layers import Act; assert Act['genlu'] is ours.GenLU"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("unit", [GenLU, GeLU])
+@pytest.mark.parametrize("biases", [[-0.5, -1.0], [-0.5, 0.0], [-0.5, 0.5]])
+def test_what_a_unit_removes_is_the_same_without_gradients(unit, biases):
+    layer, x = unit(channels=2), torch.linspace(-2, 2, 18).view(1, 2, 3, 3)
+    layer.bias.data = torch.tensor(biases)
+    with torch.no_grad():
+        torch.testing.assert_close(layer.removed(x), x - layer(x))

@@ -99,7 +99,9 @@ def test_an_image_that_is_all_padding_is_kept(network):
 
 def test_tiles_leave_no_seam(network):
     image = noisy(network, 24, 640)
-    tiled = run_in_tiles(network, image, network.survey(image), None, reach=network.reach, side=64)
+    tiled = run_in_tiles(
+        network.restore_part, image, network.survey(image), None, reach=network.reach, side=64
+    )
     error = (tiled - network(image)).abs() / 0.05
     assert error[..., 40:-40].max() < 0.01
     assert 0 < error.max() < 0.1, "at the outer edge, the bank wraps round to something else"

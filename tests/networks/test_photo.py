@@ -42,7 +42,9 @@ def test_the_values_of_padding_are_ignored(network):
 
 def test_tiles_leave_no_seam(network):
     image = clipped_ramp(network, 210, 230)
-    tiled = run_in_tiles(network, image, network.survey(image), None, reach=network.reach, side=160)
+    tiled = run_in_tiles(
+        network.restore_part, image, network.survey(image), None, reach=network.reach, side=160
+    )
     torch.testing.assert_close(tiled, network(image))
 
 

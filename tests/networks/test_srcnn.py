@@ -38,7 +38,9 @@ def test_it_looks_exactly_as_far_as_its_reach():
 def test_tiles_agree_with_the_whole():
     torch.manual_seed(0)
     network, image = SRCNN(residual=False), torch.rand(1, 1, 90, 100)
-    tiled = run_in_tiles(network, image, network.survey(image), None, reach=network.reach, side=64)
+    tiled = run_in_tiles(
+        network.restore_part, image, network.survey(image), None, reach=network.reach, side=64
+    )
     torch.testing.assert_close(tiled, network(image))
 
 
