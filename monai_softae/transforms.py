@@ -19,6 +19,12 @@ from monai_softae.inference.model import load_model
 from monai_softae.io.geometry import slice_axis_of
 
 
+def _as_tensor(data: Any) -> torch.Tensor:
+    if isinstance(data, str | PathLike):
+        raise ValueError("Expected an image, got a path. Put LoadImage before this transform.")
+    return data if isinstance(data, torch.Tensor) else convert_to_tensor(data)
+
+
 def _slice_axis(image: torch.Tensor, chosen: int | None) -> int:
     """Return the axis that runs across the slices of a channel-first image.
 
@@ -83,7 +89,7 @@ class Denoise(Transform):
 
     def __call__(self, data: Any) -> torch.Tensor:
         """Return the denoised ``(channels, H, W[, D])`` image."""
-        image = data if isinstance(data, torch.Tensor) else convert_to_tensor(data)
+        image = _as_tensor(data)
         model = load_model(self.model, self.device)
         is_picture = model.domain == "picture" and image.ndim == 3
         axis = None if is_picture else _slice_axis(image, self.slice_axis)
@@ -160,9 +166,10 @@ class RandLowDose(RandomizableTransform):
 
     def __call__(self, data: Any, randomize: bool = True) -> torch.Tensor:
         """Return the ``(channels, H, W[, D])`` image, as floats whether noisier or not."""
+        data = _as_tensor(data)
+        axis = _slice_axis(data, self.slice_axis)
         image = convert_to_tensor(data, track_meta=get_track_meta())
         image = image if image.is_floating_point() else image.float()
-        axis = _slice_axis(data if isinstance(data, torch.Tensor) else image, self.slice_axis)
         if randomize:
             self.randomize()
         if not self._do_transform:

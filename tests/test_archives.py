@@ -50,7 +50,9 @@ def test_two_ranks_do_each_series_once_with_the_pixels_of_one(tmp_path):
     assert result.returncode == 0, result.stderr
     # Gloo, in some releases of torch, prints a greeting first.
     assert result.stdout.splitlines()[-2].startswith("Denoised 5 series (15 slices) in ")
-    assert result.stdout.endswith("; 1 file skipped.\n  skipped 1 file: not an image file\n")
+    assert result.stdout.endswith(
+        "; 1 file skipped.\n  skipped 1 file: not a format that is read\n"
+    )
     assert result.stdout.count("Denoised") == 1
     assert read_all(tmp_path / "two") == read_all(tmp_path / "one")
 

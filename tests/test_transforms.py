@@ -68,3 +68,8 @@ def test_in_a_data_loader(kind, context):
     )
     (batch,) = loader
     assert torch.equal(batch["image"][0], expected)
+
+
+def test_a_path_asks_for_a_loader():
+    with pytest.raises(ValueError, match="LoadImage"):
+        Denoised("image")({"image": "volume.nii.gz"})

@@ -11,7 +11,7 @@ import pytest
 import torch
 from monai.bundle import ConfigWorkflow, run
 
-from monai_softae import Workflow, bundle_path, denoise_files
+from monai_softae import Workflow, bundle_path, cli, denoise, denoise_files
 from monai_softae.inference import load_model
 from monai_softae.inference.bundles import bundle_names
 from tests.builders import read_all, write_series
@@ -180,3 +180,26 @@ def test_two_processes_end_with_equal_weights_and_a_lower_loss(tmp_path):
     )
     early, late = map(float, re.findall(r"loss ([\d.]+)", result.stdout))
     assert late < 0.9 * early
+
+
+@pytest.mark.parametrize("name", bundle_names())
+def test_a_workflows_network_and_inferer_denoise(name):
+    workflow = Workflow(name)
+    workflow.initialize()
+    image = torch.rand(1, 1, 40, 40, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        output = workflow.inferer(image, workflow.network_def)
+    torch.testing.assert_close(output, denoise(image, model=name))
+
+
+def test_a_tilde_is_the_home_folder_in_every_path(tmp_path, export, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(export)
+    write_pairs(tmp_path / "pairs")
+    options = {"epochs": 1, "steps": 1, "unpaired_dirs": ["~/export"], "output_dir": "~/run"}
+    run(config_file=str(CONFIGS / "train.json"), dataset_dir="~/pairs", **options)
+    run(config_file=str(CONFIGS / "evaluate.json"), dataset_dir="~/pairs", output="~/a.json")
+    assert cli.main(["evaluate", "~/pairs", "--model=~/run", "--json=~/b.json"]) == 0
+    assert cli.main(["report", "~/export", "~/c.html"]) == 0
+    assert {path.name for path in tmp_path.glob("*.json")} == {"a.json", "b.json", "c.json"}
+    assert not (export / "~").exists()

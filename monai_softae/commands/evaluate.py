@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from monai_softae.commands import add_device_argument, add_strength_argument
+from monai_softae.commands import add_device_argument, add_strength_argument, pick
 
 HELP = "Score CT models on pairs of low-dose and full-dose slices."
 EXAMPLE = "softae evaluate pairs --model ldct_softae ldct_cnld --json scores.json"
@@ -11,6 +11,7 @@ EXAMPLE = "softae evaluate pairs --model ldct_softae ldct_cnld --json scores.jso
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
+    parser.usage = "%(prog)s DATASET [options]"  # After --model it would be taken for a model.
     parser.add_argument(
         "dataset",
         metavar="DATASET",
@@ -43,21 +44,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Score the models, and print the table or the JSON."""
-    from monai_softae.data.pairs import find_pairs
+    from monai_softae.io.atomic import check_free
     from monai_softae.quality.evaluation import evaluate
-    from monai_softae.quality.results import check_free
 
-    target = None if arguments.json in (None, "-") else Path(arguments.json)
+    target = None if arguments.json in (None, "-") else Path(arguments.json).expanduser()
     if target:
         check_free(target, overwrite=arguments.overwrite)
-    result = evaluate(
-        find_pairs(arguments.dataset, arguments.full_dose),
-        arguments.model or "ldct_softae",
-        protocol=arguments.protocol,
-        strength=arguments.strength,
-        device=arguments.device,
-        progress=True,
-    )
+    options = pick(arguments, "full_dose", "protocol", "strength", "device")
+    result = evaluate(arguments.dataset, arguments.model or "ldct_softae", **options, progress=True)
     print(result.to_json() if arguments.json == "-" else result.table())
     if target:
         result.save(target)

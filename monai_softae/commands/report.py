@@ -2,7 +2,6 @@
 
 import argparse
 import textwrap
-from pathlib import Path
 
 from monai_softae.commands import add_model_arguments, add_slice_axis_argument, pick
 
@@ -14,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     parser.add_argument("input", metavar="INPUT", help="a DICOM folder or file, or a volume file")
     parser.add_argument(
-        "report", metavar="REPORT.html", type=Path, help="the page; REPORT.json goes beside it"
+        "report", metavar="REPORT.html", help="the page; REPORT.json goes beside it"
     )
     add_model_arguments(parser, "ldct_softae")
     parser.add_argument(
@@ -32,8 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Write the report, and print its summary."""
+    from monai_softae.inference import check_strength, load_model
     from monai_softae.quality.report import read_sample, write_report
+    from monai_softae.quality.report.page import check_report_name
 
+    page = check_report_name(arguments.report, overwrite=arguments.overwrite)
+    model = load_model(arguments.model, arguments.device).require("ct")
+    strength = check_strength(arguments.strength)
     sample = read_sample(
         arguments.input, **pick(arguments, "series", "slices", "spacing", "slice_axis")
     )
@@ -41,8 +45,9 @@ def run(arguments: argparse.Namespace) -> None:
     if facts.others:
         print(f"Taking series {facts.number}, one of {facts.others + 1}. --series takes another.")
     print(f"Measuring {len(sample.indices)} of {facts.slices} slices...", flush=True)
-    options = pick(arguments, "model", "strength", "device", "overwrite")
-    report = write_report(sample, arguments.report, **options)
+    report = write_report(
+        sample, page, model=model, strength=strength, overwrite=arguments.overwrite
+    )
     for heading, finding in report["summary"].items():
         print(textwrap.fill(f"{heading}: {finding}", width=100, subsequent_indent="  "))
-    print(f"Wrote {arguments.report} and {arguments.report.with_suffix('.json')}.")
+    print(f"Wrote {page} and {page.with_suffix('.json')}.")

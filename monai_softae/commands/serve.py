@@ -57,7 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--forward-cert": "show this certificate to the destination",
         "--forward-key": "its private key",
     }.items():
-        tls.add_argument(option, type=Path, metavar="FILE", help=text)
+        tls.add_argument(
+            option, type=lambda text: Path(text).expanduser(), metavar="FILE", help=text
+        )
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -71,13 +71,12 @@ def find_pairs(
     """
     if root is None:
         return []
-    root = Path(root)
-    if full_dose is None:
+    root, other = Path(root).expanduser(), Path(full_dose or "").expanduser()
+    if not full_dose:
         found = list(find_stacks(root))
-    elif Path(full_dose).resolve() == root.resolve():
+    elif other.resolve() == root.resolve():
         raise ValueError(f"{root}: given as both doses. Name two different folders.")
     else:
-        other = Path(full_dose)
         found = [*find_stacks(root, "low", other), *find_stacks(other, "full", root)]
     lows = [stack for dose, stack in found if dose == "low"]
     fulls: dict[str, list[Stack]] = defaultdict(list)
@@ -198,7 +197,7 @@ def _ambiguity(one: StoredSlice, first: StoredSlice, second: StoredSlice) -> Val
 def _explain(lows: list[Stack], fulls: dict[str, list[Stack]]) -> str:
     if not lows or not fulls:
         return (
-            f"There are no {'full' if lows else 'low'}-dose CT slices. Name the folders by dose "
+            f"Its names mark no {'full' if lows else 'low'}-dose CT slices. Name folders by dose "
             "(such as L067/quarter_3mm and L067/full_3mm) or the arrays *_input.npy and "
             "*_target.npy, or give the full-dose folder separately."
         )

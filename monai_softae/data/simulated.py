@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 
@@ -47,7 +46,7 @@ def simulate_pairs(
     """
     pairs: list[SimulatedPair] = []
     for folder in [folders] if isinstance(folders, str | PathLike) else folders:
-        found = find_series(Path(folder))
+        found = find_series(folder)
         if not found:
             raise ValueError(f"{folder}: holds no CT series to simulate from.")
         for series in found:

@@ -10,9 +10,14 @@ from monai_softae.inference.model import Model, load_model
 
 Image = TypeVar("Image", np.ndarray, torch.Tensor)
 
+_SMALLEST_PLANE = 64
 
-def _check_layout(shape: tuple[int, ...], model: Model) -> None:
-    """Refuse the shapes whose last two axes are probably not the image plane."""
+
+def _check_layout(shape: tuple[int, ...], model: Model, *, is_volume: bool) -> None:
+    """Refuse the shapes whose last two axes are probably not the image plane.
+
+    Of an image that MONAI loaded as a volume, only square slices are taken on trust.
+    """
     if len(shape) < 3:
         return
     if model.domain == "picture":
@@ -23,7 +28,15 @@ def _check_layout(shape: tuple[int, ...], model: Model) -> None:
             )
         return
     # nibabel's order is (x, y, z), then time; MONAI's has a channel axis before that.
-    if shape[-3] == shape[-2] != shape[-1] or (len(shape) > 3 and shape[0] == shape[1] > shape[-1]):
+    is_square = shape[-3] == shape[-2] != shape[-1]
+    has_time = len(shape) > 3 and shape[0] == shape[1] > shape[-1]
+    is_cropped = min(shape[-3:-1]) >= max(2 * shape[-1], _SMALLEST_PLANE)
+    if (
+        is_square
+        or has_time
+        or is_cropped
+        or (is_volume and shape[-3] > 1 and shape[-2] != shape[-1])
+    ):
         raise ValueError(
             f"The shape {shape} looks like nibabel's, with the slices after the image plane, "
             "but (..., H, W) is expected. Say which axis runs across the slices: slice_axis=2 "
@@ -69,6 +82,10 @@ def denoise(
     """
     if isinstance(image, torch.Tensor):
         kind = image.dtype if image.is_floating_point() else torch.float32
+        if slice_axis is None and np.shape(getattr(image, "meta", {}).get("spatial_shape", 0)) == (
+            3,
+        ):
+            _check_layout(tuple(image.shape), load_model(model, device), is_volume=True)
         values = image.detach().cpu()
         array = (values.float() if kind == torch.bfloat16 else values).numpy()
         result = denoise(
@@ -78,13 +95,18 @@ def denoise(
         return image.detach().to(kind, copy=True).copy_(torch.from_numpy(result))
 
     array = np.asarray(image)
+    if array.dtype.kind in "OSU":
+        raise ValueError(
+            f"Expected an array or a tensor, got a {type(image).__name__}. For files call "
+            "denoise_files, and for a nibabel image pass its get_fdata()."
+        )
     if array.ndim < 2 or array.dtype.kind not in "fiu":
         raise ValueError(
             f"Expected real numbers on two axes or more, got {array.dtype} of shape {array.shape}."
         )
     loaded = load_model(model, device)
     if slice_axis is None:
-        _check_layout(array.shape, loaded)
+        _check_layout(array.shape, loaded, is_volume=False)
     plane = (-2, -1) if slice_axis is None else _plane_axes(array.ndim, slice_axis)
     planes = np.moveaxis(array, plane, (-2, -1))
     has_channels = loaded.domain == "picture" and slice_axis is None

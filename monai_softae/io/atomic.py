@@ -55,3 +55,11 @@ def staged_folder(target: Path) -> Iterator[Path]:
     with staging(target) as folder:
         yield folder
         folder.replace(target)
+
+
+def check_free(target: Path, *, overwrite: bool) -> None:
+    """Refuse, before any work is done, to put a result where something already is."""
+    if target.is_dir():
+        raise IsADirectoryError(f"{target}: is a folder. Give the name of a file to write.")
+    if os.path.lexists(target) and not overwrite:
+        raise FileExistsError(f"{target}: already exists. Choose another name, or --overwrite.")

@@ -5,7 +5,8 @@ import numpy as np
 FAR_BELOW_AIR = -1250.0
 """In HU. Only padding lies below this."""
 
-_SHORTEST_CONTACT = 8
+SHORTEST_CONTACT = 8
+"""Padding has this many pixels on the border, which specks of clipped air do not."""
 
 
 def rim(image: np.ndarray) -> np.ndarray:
@@ -28,7 +29,7 @@ def regions_on_rim(mask: np.ndarray, *, contact: int) -> np.ndarray:
 def find_padding(image: np.ndarray) -> np.ndarray:
     """Mark each constant region at an image's minimum value that touches its border.
 
-    A region has at least 8 pixels on the border, which the specks of clipped air do not.
+    A region needs 8 pixels on the border.
 
     Args:
         image: ``(height, width)`` or ``(channels, height, width)``.
@@ -43,4 +44,4 @@ def find_padding(image: np.ndarray) -> np.ndarray:
         [True, True, False, False, False, False]
     """
     lowest = (image == image.min()).reshape(-1, *image.shape[-2:]).all(axis=0)
-    return regions_on_rim(lowest, contact=_SHORTEST_CONTACT)
+    return regions_on_rim(lowest, contact=SHORTEST_CONTACT)

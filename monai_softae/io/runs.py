@@ -54,12 +54,13 @@ def summarise(plan: Plan, outcomes: Iterable[Outcome]) -> Summary:
     """
     summary = Summary((*outcomes, *plan.outcomes), time.monotonic() - plan.started, plan.label)
     if summary.having("failed"):
-        message = f"Not everything was {plan.label}. The same call does what is left."
-        raise DenoiseError(message, summary)
+        raise DenoiseError(f"Not everything was {plan.label}.", summary)
     if not plan.jobs:
         cause = f"nothing in it can be {plan.label}" if plan.outcomes else "it holds no files"
         raise DenoiseError(
-            f"{plan.source}: {cause}. Choose DICOM CT images, volumes or pictures.", summary
+            f"{plan.source}: {cause}. Choose DICOM CT images, volumes (NIfTI, NRRD, MetaImage, "
+            ".npy) or pictures (PNG, TIFF, JPEG).",
+            summary,
         )
     return summary
 

@@ -144,6 +144,7 @@ def evaluate(
     dataset: str | PathLike[str] | Sequence[Pair],
     models: Models = "ldct_softae",
     *,
+    full_dose: str | PathLike[str] | None = None,
     protocol: str = "default",
     strength: float = 1.0,
     device: str | None = None,
@@ -154,13 +155,14 @@ def evaluate(
     Args:
         dataset: A folder for :func:`.find_pairs`, or the pairs that it gave.
         models: Bundles, by name or folder; or a mapping from names to any denoisers.
+        full_dose: The full-dose scans, if they lie apart from that folder.
         protocol: A key of :data:`.PROTOCOLS`.
         strength: From 0, the input, to 1, the denoiser's output.
         device: Where bundles run. By default a GPU where there is one.
         progress: Show a progress bar on a terminal.
     """
     scorer = Scorer(models, protocol=protocol, strength=strength, device=device)
-    pairs = find_pairs(dataset) if isinstance(dataset, str | PathLike) else dataset
+    pairs = find_pairs(dataset, full_dose) if isinstance(dataset, str | PathLike) else dataset
     if not pairs:
         raise ValueError("There are no pairs to score.")
     bar = tqdm(pairs, unit="slice", leave=False, disable=None if progress else True)

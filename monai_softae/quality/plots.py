@@ -104,7 +104,7 @@ def plot_thresholds(traced: Shrinkage, point: Point) -> Figure:
     top = np.percentile(np.nan_to_num(traced.noise), 99)
     figure.colorbar(noise.imshow(traced.noise, cmap="viridis", vmin=0, vmax=top))
     noise.plot(point[1], point[0], "r+", markersize=10)
-    noise.set_title("Noise map (HU)")
+    noise.set_title("Noise in the subbands (HU)")
     noise.set_axis_off()
     thresholds = traced.thresholds(point)
     for layer, values in enumerate(thresholds, start=1):

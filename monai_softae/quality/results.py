@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import math
-import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
@@ -46,11 +45,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def check_free(target: Path, *, overwrite: bool) -> None:
-    """Refuse, before any work is done, to put a result where something already is."""
-    if target.is_dir():
-        raise IsADirectoryError(f"{target}: is a folder. Give the name of a file to write.")
-    if os.path.lexists(target) and not overwrite:
-        raise FileExistsError(f"{target}: already exists. Choose another name, or --overwrite.")

@@ -107,4 +107,4 @@ def _denoise(spool: Spool, folder: Path, settings: Settings, stop: threading.Eve
 
 def _set_aside(spool: Spool, folder: Path, files: list[Path], reason: str, detail: str) -> None:
     target = spool.set_aside(folder, files, f"{reason}\n\n{detail}")
-    log.warning("Series %s: set %d images aside in %s: %r", folder.name, len(files), target, reason)
+    log.warning("Series %s: %d set aside in %s: %r", folder.name, len(files), target, reason)

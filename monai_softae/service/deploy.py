@@ -52,7 +52,7 @@ class DenoiseOperator(Operator):
         device: str | None = None,
         name: str = "denoise",
     ) -> None:
-        self._output = Path(output_folder)
+        self._output = Path(output_folder).expanduser()
         self._settings = Settings(model=model, strength=strength, device=device)
         self._settings.load("series")[0].require("ct")  # Fail before any series is read.
         super().__init__(fragment, *conditions, name=name)

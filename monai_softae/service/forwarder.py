@@ -105,7 +105,7 @@ class Forwarder:
             return
         if left:
             target = self._spool.set_aside(folder, left, cause)
-            log.warning("Series %s: set %d images aside in %s: %s.", name, len(left), target, cause)
+            log.warning("Series %s: %d set aside in %s: %s.", name, len(left), target, cause)
         shutil.rmtree(folder)
         del self._delayed[folder]
 

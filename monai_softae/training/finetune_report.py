@@ -18,6 +18,7 @@ _DOT_PEAK = 5  # Times the noise: plain to the eye, so any fall is the model's d
 _LEAST_TISSUE = 0.08  # Of a slice. The couch and the skin's rim have lung's CT numbers too.
 _DOT_SLICES = 4
 _DOT_TOLERANCE = 0.1
+_SAME_LOSS = 0.01
 
 _DATA = {
     "pairs": "real pairs",
@@ -142,8 +143,12 @@ class WorseModelError(ValueError):
         self.report = report
 
     def __str__(self) -> str:
+        report = self.report
+        if abs(report.after.loss / report.before.loss - 1) < _SAME_LOSS:
+            remedy = f"{report.start} already fits these scans, to within 1% of the loss: keep it"
+        else:
+            remedy = f"Keep {report.start}, or try more scans or a lower --learning-rate"
         return (
-            f"{self.report.bundle}: not written, because the model got worse: "
-            f"{' and '.join(self.report.faults())}. Keep {self.report.start}, or try more scans "
-            f"or a lower --learning-rate.\n\n{self.report}"
+            f"{report.bundle}: not written, because the model got worse: "
+            f"{' and '.join(report.faults())}. {remedy}.\n\n{report}"
         )

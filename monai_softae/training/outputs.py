@@ -61,7 +61,7 @@ def write_bundle(
     if training.is_file() and not is_twin:
         _write_json(training, {**read_config(training), key: network.definition})
     metadata = read_config(folder / METADATA_FILE)
-    metadata["description"] = f"Trained from the bundle {metadata.get('name')}: see docs/README.md."
+    metadata["description"] = f"Has the configs of {metadata.get('name')}: see docs/README.md."
     metadata["data_source"] = "See docs/README.md."
     metadata["name"] = name
     metadata["softae"]["covers"] = dict(covers or {})
@@ -87,7 +87,7 @@ class RunFolder:
         template: str | PathLike[str],
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        self.folder, self.template = Path(folder), Path(template)
+        self.folder, self.template = Path(folder).expanduser(), Path(template)
         self.settings = dict(settings or {})
 
     def attach(self, trainer: Trainer) -> None:
@@ -104,12 +104,14 @@ class RunFolder:
         self.settings = json.loads(json.dumps(described, default=str))
         if (self.folder / CHECKPOINT_FILE).exists():
             self._resume(trainer)
+            self._tell(trainer)
         elif self.folder.exists() and any(
             path.suffix != STAGING_SUFFIX for path in self.folder.iterdir()
         ):
             raise FileExistsError(f"{self.folder}: holds other files. Choose a new output_dir.")
         if trainer.state.rank == 0:
             trainer.add_event_handler(Events.EPOCH_COMPLETED, self._save)
+            trainer.add_event_handler(Events.COMPLETED, self._tell)
 
     def _resume(self, trainer: Trainer) -> None:
         path = self.folder / CHECKPOINT_FILE
@@ -143,6 +145,10 @@ class RunFolder:
         }
         with staged_file(self.folder / CHECKPOINT_FILE) as path:
             torch.save(checkpoint, path)
+
+    def _tell(self, trainer: Trainer) -> None:
+        if trainer.state.rank == 0 and trainer.state.epoch == trainer.state.max_epochs:
+            print(f"{self.folder} is finished. Use it with --model {self.folder.resolve()}")
 
     def _card(self, name: str) -> str:
         return (

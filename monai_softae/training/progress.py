@@ -48,7 +48,7 @@ class Progress:
         state = trainer.state
         state.metrics["loss"] = torch.stack(self._losses).mean().item()
         self._losses.clear()
-        line = f"epoch {state.epoch}/{state.max_epochs}: loss {state.metrics['loss']:.4g}"
+        line = f"epoch {state.epoch}/{state.max_epochs}: training loss {state.metrics['loss']:.4g}"
         if self.validation:
             run, gains = make_runner(trainer.model, state.device), []
             for example in self.validation:

@@ -10,7 +10,8 @@ from typing import Any
 
 from monai.bundle import ConfigParser, ConfigWorkflow
 
-from monai_softae.inference.bundles import DEFINITION_FILE, find_bundle
+from monai_softae.inference.bundles import DEFINITION_FILE, WEIGHT_FILES, find_bundle, load_weights
+from monai_softae.networks import Restorer
 from monai_softae.process import set_up_process
 
 _PATHS = ("input", "output", "dataset_dir", "full_dose_dir", "output_dir", "bundle_root")
@@ -47,6 +48,12 @@ def _running() -> ConfigWorkflow:
 def running_bundle() -> Path:
     """Return the folder of the config being run, so that a copied bundle uses its own weights."""
     return _running().config_root_path.resolve().parent
+
+
+def load_networks(bundle: str | PathLike[str], **networks: Restorer) -> None:
+    """Give a config's networks, each under its key, the weights of their bundle."""
+    for key, network in networks.items():
+        load_weights(network.eval(), Path(bundle, WEIGHT_FILES[key]))
 
 
 def _is_command() -> bool:

@@ -9,10 +9,11 @@ from monai.engines import Evaluator
 from tqdm import tqdm
 
 from monai_softae.inference import choose_device
+from monai_softae.io.atomic import check_free
 from monai_softae.io.jobs import list_jobs
 from monai_softae.io.runs import summarise
 from monai_softae.pipeline import Settings
-from monai_softae.quality.results import Results, check_free
+from monai_softae.quality.results import Results
 
 
 class _Stepper(Evaluator):
@@ -104,7 +105,7 @@ class Scoring(_Stepper):
     ) -> None:
         super().__init__(len(dataset), "cpu", val_handlers)
         self.dataset, self.scorer = dataset, scorer
-        self.output, self.overwrite = output and Path(output), overwrite
+        self.output, self.overwrite = output and Path(output).expanduser(), overwrite
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         """Score everything, print the table, and write the JSON."""

@@ -117,3 +117,8 @@ def test_no_patient_is_in_two_parts_and_the_test_patient_is_in_none(validation, 
 def test_impossible_splits_are_refused(validation):
     with pytest.raises(ValueError, match=r"Cannot validate|none is left"):
         split_by_patient(PAIRS, validation=validation)
+
+
+def test_a_misspelt_test_patient_is_refused_rather_than_trained_on():
+    with pytest.raises(ValueError, match="Cannot hold back L268"):
+        split_by_patient(PAIRS, test="L506, L268")

@@ -106,3 +106,17 @@ def test_refusals(image, options, message):
 def test_a_batch_whose_first_two_axes_happen_to_be_equal_is_taken():
     x = volume(2, 2, 40, 40)
     assert np.array_equal(denoise(x)[1, 0], denoise(x[1, 0]))
+
+
+def test_a_cropped_volume_needs_its_slice_axis_too():
+    loaded = MetaTensor(torch.zeros(1, 30, 25, 20), meta={"spatial_shape": np.array([64, 64, 20])})
+    for volume in (np.zeros((100, 120, 20)), loaded):
+        with pytest.raises(ValueError, match="slice_axis"):
+            denoise(volume)
+    assert denoise(loaded, slice_axis=3).shape == loaded.shape
+    assert denoise(loaded[..., 0]).shape == (1, 30, 25)
+
+
+def test_a_path_is_sent_to_denoise_files():
+    with pytest.raises(ValueError, match="denoise_files"):
+        denoise("volume.nii.gz")

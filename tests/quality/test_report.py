@@ -11,7 +11,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
-from monai_softae import cli, denoise
+from monai_softae import cli, denoise, denoise_files
 from monai_softae.io.volumes.nifti import write_nifti
 from monai_softae.quality.report import read_sample, write_report
 from monai_softae.quality.report.fit import check_fit
@@ -226,3 +226,12 @@ def test_fit_is_inside_outside_or_unknown():
     checks = check_fit(facts, noise=100.0, covers=covers)
     assert [check.inside for check in checks] == [True, True, None, False, None, True]
     assert (checks[3].series, checks[5].covered) == ("3 to 7 mm", "4 to 100 HU")
+
+
+@pytest.mark.parametrize("name", ["denoised", "denoised.nii"])
+def test_a_denoised_series_is_not_denoised_again(tmp_path, name):
+    write_series(tmp_path / "in")
+    denoise_files(tmp_path / "in", tmp_path / name)
+    with pytest.raises(ValueError, match="already denoised"):
+        read_sample(tmp_path / name)
+    assert read_sample(tmp_path).facts.others == 0

@@ -23,7 +23,7 @@ from monai_softae.io.dicom.screen import (
 from monai_softae.io.dicom.series import Series, Slice, describe_slices, read_hu
 from monai_softae.io.walk import list_files
 
-NOT_DICOM = "not an image file"
+NOT_DICOM = "not a format that is read"
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,15 +63,15 @@ class Scan:
         return self.series
 
 
-def find_series(path: str | PathLike[str]) -> list[Series]:
-    """Return the CT series in a file or under a folder, denoised ones included.
+def find_series(path: str | PathLike[str], *, skip_denoised: bool = False) -> list[Series]:
+    """Return the CT series in a file or under a folder, by default denoised ones too.
 
     Raises:
         ValueError: If a file is damaged.
         OSError: If the path is missing or a folder cannot be listed.
     """
-    files = list_files(Path(path))
-    return group_series(examine(file, skip_denoised=False) for file in files).sound_series()
+    files = list_files(Path(path).expanduser())
+    return group_series(examine(file, skip_denoised=skip_denoised) for file in files).sound_series()
 
 
 def examine(path: Path, *, skip_denoised: bool = True) -> Finding:

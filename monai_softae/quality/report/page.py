@@ -9,13 +9,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from monai_softae import __version__
 from monai_softae.inference import Model, check_strength, load_model
-from monai_softae.io.atomic import staged_file
+from monai_softae.io.atomic import check_free, staged_file
 from monai_softae.quality.denoisers import Denoiser
 from monai_softae.quality.report.fit import check_fit
 from monai_softae.quality.report.pictures import look_inside, measure_plots, viewer_data
 from monai_softae.quality.report.sample import Sample, read_sample
 from monai_softae.quality.report.summary import summarise
-from monai_softae.quality.results import check_free, plain
+from monai_softae.quality.results import plain
 from monai_softae.quality.study import Study
 
 _STRENGTHS = (0.25, 0.5, 0.75, 1.0)
@@ -43,11 +43,7 @@ def write_report(
     Returns:
         What the JSON holds.
     """
-    page = Path(target)
-    if page.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"{page}: a report's name must end in .html.")
-    for path in (page, page.with_suffix(".json")):
-        check_free(path, overwrite=overwrite)
+    page = check_report_name(target, overwrite=overwrite)
     strength = check_strength(strength)
     denoiser = model if callable(model) else load_model(model, device).require("ct")
     sample = source if isinstance(source, Sample) else read_sample(source)
@@ -82,6 +78,16 @@ def write_report(
         staged.write_text(html, encoding="utf-8", errors="replace")
         staged.with_suffix(".json").write_text(json.dumps(data) + "\n", encoding="utf-8")
     return data
+
+
+def check_report_name(target: str | PathLike[str], *, overwrite: bool) -> Path:
+    """Return the page's path, if the page and its JSON can be written there."""
+    page = Path(target).expanduser()
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"{page}: a report's name must end in .html.")
+    for path in (page, page.with_suffix(".json")):
+        check_free(path, overwrite=overwrite)
+    return page
 
 
 def _identify(denoiser: Denoiser) -> dict[str, str | None]:

@@ -10,6 +10,7 @@ import numpy as np
 from monai_softae.data.spread import evenly_spread
 from monai_softae.data.stacks import read_texts
 from monai_softae.io.dicom import Series, find_series
+from monai_softae.io.jobs import is_denoised_note
 from monai_softae.io.volumes import VolumeSlices, volume_suffix
 from monai_softae.quality.denoisers import Spacing, as_spacing, level_padding
 
@@ -87,12 +88,14 @@ def read_sample(
         spacing: Pixel spacing in mm, in place of the files' own.
         slice_axis: A volume's axis across the slices, if its geometry should not decide.
     """
-    path = Path(source)
+    path = Path(source).expanduser()
     if slices is not None and slices < 1:
         raise ValueError(f"slices must be 1 or more, got {slices}.")
     if not (volume_suffix(path) and path.is_file()):
         return _read_series(path, series, slices, spacing)
     volume = VolumeSlices(path, slice_axis=slice_axis)
+    if is_denoised_note(volume.volume.note):
+        raise _already_denoised(path)
     facts = Facts(
         slices=volume.count,
         matrix=volume.shape,
@@ -106,7 +109,9 @@ def read_sample(
 def _read_series(
     path: Path, number: int | None, slices: int | None, spacing: Spacing | None
 ) -> Sample:
-    found = find_series(path)
+    found = find_series(path, skip_denoised=True)
+    if not found and find_series(path):
+        raise _already_denoised(path)
     series = _choose(path, found, number)
     # A series may mix matrices or fields of view; the measures need one.
     grids = [(one.shape, one.spacing) for one in series.slices]
@@ -129,6 +134,10 @@ def _read_series(
     alike = [index for index, grid in enumerate(grids) if grid == (shape, own)]
     indices = _spread(path, alike, shape, slices)
     return Sample(level_padding(*series.read(indices)), indices, facts)
+
+
+def _already_denoised(path: Path) -> ValueError:
+    return ValueError(f"{path}: is already denoised. Give the original: the report denoises it.")
 
 
 def _choose(path: Path, found: list[Series], number: int | None) -> Series:

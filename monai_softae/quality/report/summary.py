@@ -17,8 +17,8 @@ def summarise(figures: Figures, fit: Sequence[Check]) -> dict[str, str]:
         findings["CT numbers"] = _ct_numbers(figures)
     faint = [result for result in figures.lesions if result.lesion.faint]
     bright = [result for result in figures.lesions if not result.lesion.faint]
-    findings["Faint lesions"] = _lesions(faint)
-    findings["High-contrast detail"] = _lesions(bright)
+    findings["Faint lesions"] = _lesions(faint, figures.tissue)
+    findings["High-contrast detail"] = _lesions(bright, figures.tissue)
     findings["Detectability"] = _detectability(faint)
     findings["Fit"] = _fit(fit)
     findings["Not measured"] = _unmeasured(figures)
@@ -44,12 +44,12 @@ def _ct_numbers(figures: Figures) -> str:
     return f"No tissue's mean moves by more than {max(abs(noise.shift), 0.01):.2f} HU ({tissue})."
 
 
-def _lesions(results: Sequence[LesionResult]) -> str:
+def _lesions(results: Sequence[LesionResult], tissue: str | None) -> str:
     measured = [result.denoiser for result in results if result.denoiser]
     if not measured:
         return ""
     kept = _range([one.contrast_kept for one in measured], ".0%")
-    text = f"Inserted discs keep {kept} of their contrast"
+    text = f"Discs inserted in {tissue} keep {kept} of their contrast"
     if blurred := [result.blur.contrast_kept for result in results if result.blur]:
         text += f" (a plain blur of equal noise: {_range(blurred, '.0%')})"
     if sharpness := [ratio for one in measured if (ratio := one.transfer.f50_kept)]:

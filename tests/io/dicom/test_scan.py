@@ -70,7 +70,7 @@ def test_strays_pipes_and_link_loops_do_no_harm(tmp_path):
     found = scan(tmp_path)
     assert [(len(series.slices), series.problem) for series in found.series] == [(3, None)]
     assert {path.name: why for path, why in found.skipped.items()} == dict.fromkeys(
-        strays, "not an image file"
+        strays, "not a format that is read"
     )
 
 
