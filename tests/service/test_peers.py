@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -70,11 +71,9 @@ def test_orthanc_routes_everything_to_the_node_and_gets_each_image_back_once(
     monkeypatch.setattr(Receiver, "_store", store_and_record)
     orthanc_port, port, storage = reserve(), reserve(), tmp_path / "storage"
     # The derived images are routed to the node too, which must not denoise them again.
-    (tmp_path / "route.lua").write_text(
-        "function OnStoredInstance(id, tags)\n"
-        "  if tags['Modality'] == 'CT' then SendToModality(id, 'softae') end\n"
-        "end"
-    )
+    manual = Path(__file__).parents[2] / "docs/node.md"
+    (script,) = re.findall(r"```lua\n(.*?)```", manual.read_text(encoding="utf-8"), re.DOTALL)
+    (tmp_path / "route.lua").write_text(script)
     configuration = {
         "StorageDirectory": str(storage),
         "IndexDirectory": str(tmp_path / "index"),
