@@ -1,6 +1,6 @@
 """Draw the pictures of docs/cnld.md: the learned atoms, and ISTA through a blur and a mask.
 
-python scripts/cnld_figures.py docs/images
+python -m scripts.cnld_figures docs/images
 """
 
 import argparse

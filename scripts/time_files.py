@@ -7,8 +7,6 @@
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from monai_softae.io.dicom import Derivation, derive_series, find_series, new_series
+from scripts.benchmark.timing import measure_command
 
 
 def write_series(folder: Path, slices: int, size: int, seed: int = 0) -> Path:
@@ -32,21 +31,12 @@ def write_series(folder: Path, slices: int, size: int, seed: int = 0) -> Path:
     return folder
 
 
-def measure(source: Path, output: Path, *launcher: str) -> tuple[float, float]:
-    """Run the command in a new process; return its seconds and its peak megabytes."""
-    command = [sys.executable, *launcher, "-m", "monai_softae", "denoise", str(source), str(output)]
-    started = time.monotonic()
-    with subprocess.Popen([*command, "--device", "cpu"]) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("softae denoise failed.")
-    return time.monotonic() - started, usage.ru_maxrss * 1024 / 1e6
-
-
 def length(work: Path, slices: int, size: int) -> None:
     """Print time and memory for one slice, which is the start-up, a tenth of them, and all."""
     counts = (1, slices // 10, slices)
-    runs = [measure(write_series(work / f"in{n}", n, size), work / f"out{n}") for n in counts]
+    runs = [
+        measure_command(write_series(work / f"in{n}", n, size), work / f"out{n}") for n in counts
+    ]
     for count, (seconds, megabytes) in zip(counts, runs, strict=True):
         print(f"{count:6} slices: {seconds:6.1f} s, {megabytes:4.0f} MB")
     (start, _), short, long = runs
@@ -66,7 +56,7 @@ def ranks(work: Path, slices: int, size: int) -> None:
         os.sched_setaffinity(0, cores[:count])
         torchrun = ("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1")
         launcher = (*torchrun, f"--nproc-per-node={count}")
-        seconds.append(measure(work / "in", work / str(count), *launcher)[0])
+        seconds.append(measure_command(work / "in", work / str(count), *launcher)[0])
     one, two = (sorted((work / name).rglob("*.dcm")) for name in "12")
     same = all(a.read_bytes() == b.read_bytes() for a, b in zip(one, two, strict=True))
     print(

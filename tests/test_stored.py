@@ -1,5 +1,8 @@
 """What users stored with a release opens in every later one. Only ever add to ``stored/``."""
 
+import inspect
+import json
+import pkgutil
 import shutil
 from pathlib import Path
 
@@ -24,6 +27,16 @@ def test_a_bundle_gives_the_pixels_that_it_gave(bundle):
     assert (expected - image).std() > 0.01 * image.std()
     output = load_model(bundle, "cpu")(image[None])[0]
     np.testing.assert_allclose(output, expected, atol=1e-3 * image.std())
+
+
+@pytest.mark.parametrize(
+    ("target", "arguments"), json.loads((STORED / "calls.json").read_text()).items()
+)
+def test_what_a_stored_bundles_configs_call_still_takes_their_arguments(target, arguments):
+    function = pkgutil.resolve_name(target)
+    signature = inspect.signature(function.__init__ if inspect.isclass(function) else function)
+    kinds = {parameter.kind for parameter in signature.parameters.values()}
+    assert set(arguments) <= set(signature.parameters) or inspect.Parameter.VAR_KEYWORD in kinds
 
 
 def test_an_interrupted_run_goes_on(tmp_path):

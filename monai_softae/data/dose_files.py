@@ -1,6 +1,8 @@
 """Write DICOM series as they would look at a lower dose."""
 
 import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 
 import numpy as np
@@ -12,6 +14,8 @@ from monai_softae.io.padding import find_padding
 from monai_softae.io.results import write_result
 from monai_softae.io.runs import Advance, run_jobs, summarise
 from monai_softae.io.summary import Summary
+
+_WORKERS = min(os.cpu_count() or 1, 4)
 
 
 def simulate_files(
@@ -62,7 +66,7 @@ def simulate_files(
             job,
             _NoiseAdder(job.slices, advance, dose=dose, seed=seed),
             derivation,
-            batch_size=lambda height, width: 1,
+            batch_size=lambda height, width: 2 * _WORKERS,
             slice_axis=None,
             overwrite=overwrite,
         )
@@ -81,7 +85,8 @@ class _NoiseAdder:
         self, hu: np.ndarray, padding: np.ndarray | None, slices: list[Slice]
     ) -> np.ndarray:
         assert padding is not None
-        result = np.stack([self._add(*each) for each in zip(hu, padding, slices, strict=True)])
+        with ThreadPoolExecutor(_WORKERS) as pool:
+            result = np.stack(list(pool.map(self._add, hu, padding, slices)))
         self.left -= len(slices)
         self.advance(len(slices))
         if not (self.left or self.found):
@@ -98,6 +103,7 @@ class _NoiseAdder:
             )
         except ValueError as error:
             raise ValueError(f"{one.path}: {error}") from error
-        self.found |= noise.found
+        if noise.found:
+            self.found = True
         digest = hashlib.sha256(f"{self.seed} {one.uid} {one.frame}".encode()).digest()
         return hu + noise.added(self.dose, np.random.default_rng(list(digest)))

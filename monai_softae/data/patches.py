@@ -16,6 +16,7 @@ from monai_softae.networks.base import Restorer
 
 _CENTRES = 2048
 _SHIFT = 8
+_SIMULATED_SHARE = 0.4
 
 
 class Example(Protocol):
@@ -85,8 +86,7 @@ class Patches:
         pairs: Real pairs, or anything else with their ``load``.
         network: Surveys each slice.
         device: Where the slices are kept and cut.
-        simulated: More examples, which give ``simulated_share`` of the patches.
-        simulated_share: From 0 to 1.
+        simulated: More examples, which give 40% of the patches.
         steps: Batches in an epoch.
         batch_size: Patches in a batch.
         size: Side of a patch.
@@ -109,7 +109,6 @@ class Patches:
         network: Restorer,
         device: torch.device | str | None = None,
         simulated: Sequence[Example] = (),
-        simulated_share: float = 0.4,
         steps: int = 250,
         batch_size: int = 8,
         size: int = 64,
@@ -120,7 +119,7 @@ class Patches:
         resident: int = 256,
         seed: int = 0,
     ) -> None:
-        self.kinds = [(pairs, 1 - simulated_share), (simulated, simulated_share)]
+        self.kinds = [(pairs, 1 - _SIMULATED_SHARE), (simulated, _SIMULATED_SHARE)]
         self.network, self.device = network, choose_device(device)
         self.steps, self.batch_size, self.size = steps, batch_size, size
         self.shapes, self.variety, self.resident, self.seed = shapes, variety, resident, seed

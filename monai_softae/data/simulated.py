@@ -9,6 +9,8 @@ import numpy as np
 from monai_softae.data.dose import simulate_noise
 from monai_softae.io.dicom import Slice, find_series
 
+_PER_SERIES = 48
+
 
 @dataclass(frozen=True)
 class SimulatedPair:
@@ -33,15 +35,13 @@ def simulate_pairs(
     folders: str | PathLike[str] | Sequence[str | PathLike[str]],
     *,
     dose: float = 0.25,
-    per_series: int = 48,
     seed: int = 0,
 ) -> list[SimulatedPair]:
-    """Return a pair for evenly spread slices of each CT series under some folders.
+    """Return a pair for up to 48 evenly spread slices of each CT series under some folders.
 
     Args:
         folders: One DICOM folder or several.
         dose: The fraction of each slice's own dose.
-        per_series: The most slices to take from a series.
         seed: Seed of the noise.
     """
     pairs: list[SimulatedPair] = []
@@ -50,7 +50,7 @@ def simulate_pairs(
         if not found:
             raise ValueError(f"{folder}: holds no CT series to simulate from.")
         for series in found:
-            places = np.linspace(0, len(series.slices) - 1, min(per_series, len(series.slices)))
+            places = np.linspace(0, len(series.slices) - 1, min(_PER_SERIES, len(series.slices)))
             for place in places.round().astype(int):
                 pairs.append(SimulatedPair(series.slices[place], dose, (seed, len(pairs))))
     return pairs

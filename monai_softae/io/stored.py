@@ -30,6 +30,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise
     except Exception as error:  # Parsers fail on damaged bytes with every type of exception.
         cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+        cause = cause if path.stat().st_size else "it is empty"
         raise ValueError(
             f"{path}: damaged, or not a {kind} file ({cause}). Copy or export it again."
         ) from error

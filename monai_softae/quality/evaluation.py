@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from monai_softae.data.pairs import Pair, find_pairs
 from monai_softae.inference import check_strength, load_model
+from monai_softae.io.overlap import map_ahead
 from monai_softae.quality.denoisers import (
     Denoiser,
     blend,
@@ -124,17 +125,27 @@ class Scorer:
     def accumulate(self, pairs: Iterable[Pair]) -> Iterator[Evaluation]:
         """Score the pairs in turn, and after each yield the scores so far."""
         evaluation = Evaluation(self.protocol, self.strength, [])
-        for pair in pairs:
-            evaluation.slices.append(self(pair))
+        # One pair is scored while the next is denoised.
+        for row in map_ahead(lambda work: self._score(*work), map(self._denoise, pairs)):
+            evaluation.slices.append(row)
             yield evaluation
 
-    def __call__(self, pair: Pair) -> Row:
+    def _denoise(self, pair: Pair) -> tuple[Pair, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         low, full, padding = pair.load()
         levelled = level_padding(low, padding)
-        scores = {}
-        for name, denoiser in self.models.items():
-            output = np.where(padding, low, denoise_slices(denoiser, levelled)[0])
-            scores[name] = score(blend(low, output, self.strength), full, protocol=self.protocol)
+        outputs = {
+            name: np.where(padding, low, denoise_slices(denoiser, levelled)[0])
+            for name, denoiser in self.models.items()
+        }
+        return pair, low, full, outputs
+
+    def _score(
+        self, pair: Pair, low: np.ndarray, full: np.ndarray, outputs: dict[str, np.ndarray]
+    ) -> Row:
+        scores = {
+            name: score(blend(low, output, self.strength), full, protocol=self.protocol)
+            for name, output in outputs.items()
+        }
         label = f"{pair.patient}/{pair.low.path.name}"
         label += f"[{pair.low.frame}]" if pair.low.frame else ""
         return Row(label, score(low, full, protocol=self.protocol), scores)

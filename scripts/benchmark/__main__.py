@@ -4,9 +4,12 @@ import argparse
 from pathlib import Path
 
 from monai_softae.inference import choose_device
-from scripts.benchmark import denoisers, inputs, interfaces, runtimes
+from scripts.benchmark import bundles, denoisers, features, inputs, interfaces, photos, runtimes
 
-PARTS = {"denoisers": denoisers, "interfaces": interfaces, "inputs": inputs, "runtimes": runtimes}
+PARTS = {
+    part.__name__.rpartition(".")[2]: part
+    for part in (denoisers, interfaces, bundles, features, inputs, photos, runtimes)
+}
 
 
 def main() -> None:

@@ -9,9 +9,17 @@ import numpy as np
 import torch
 
 from monai_softae import bundle_path, denoise
-from monai_softae.io.dicom import find_series, new_series, save_series
+from monai_softae.io.dicom import find_series
 from monai_softae.transforms import Denoise
-from scripts.benchmark.timing import header, python, redcnn_seconds, row, seconds, slices
+from scripts.benchmark.timing import (
+    header,
+    python,
+    redcnn_seconds,
+    row,
+    save_volume,
+    seconds,
+    slices,
+)
 
 
 def interface_seconds(
@@ -51,9 +59,7 @@ def _real_series(folder: Path, device: torch.device) -> None:
             python("-m", "monai_softae", "denoise", source, output, "--device", device)
 
     with tempfile.TemporaryDirectory() as tiny:
-        save_series(
-            new_series(slices(1, 32), spacing=1, thickness=1, description=""), Path(tiny, "a")
-        )
+        save_volume(slices(1, 32), Path(tiny, "a"))
         start = seconds(lambda: command(Path(tiny)), budget=6)
     network = seconds(lambda: denoise(volume, device=device), budget=12)
     whole = seconds(lambda: command(folder), budget=18)
@@ -75,8 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
     for size, count in itertools.product(arguments.sizes, arguments.counts):
         volume = slices(count, size)
         with tempfile.TemporaryDirectory() as work:
-            source = Path(work, "series")
-            save_series(new_series(volume, spacing=0.7, thickness=3, description=""), source)
+            source = save_volume(volume, Path(work, "series"))
             times = interface_seconds(volume, source, model="ldct_softae", device=arguments.device)
         cells = (f"{time:.3g} s, {count * peers[size] / time:.3g}×" for time in times)
         row(f"{count:,} of {size}²", *cells)

@@ -19,7 +19,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from harness import (
+from pydicom import Dataset
+from pynetdicom.events import Event
+
+from monai_softae.io.dicom import new_series
+from scripts.node.harness import (
     QUEUES,
     Archive,
     NodeProcess,
@@ -29,10 +33,6 @@ from harness import (
     send,
     wait_until,
 )
-from pydicom import Dataset
-from pynetdicom.events import Event
-
-from monai_softae.io.dicom import new_series
 
 SENDERS, SERIES_LENGTH, IMAGES_A_CALL = 4, 25, 5
 

@@ -14,9 +14,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import Archive, NodeProcess, is_drained, reserved_port, send, wait_until
 
 from monai_softae.io.dicom import new_series, save_series
+from scripts.node.harness import Archive, NodeProcess, is_drained, reserved_port, send, wait_until
 
 
 def make_series(folder: Path, *, count: int, slices: int, size: int) -> list[list[Path]]:
