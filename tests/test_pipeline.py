@@ -202,7 +202,7 @@ def test_nothing_to_do_is_a_failure_that_survives_pickling(source, output):
     with pytest.raises(DenoiseError, match="holds no files"):
         denoise_files(source, output)
     (source / "notes.txt").touch()
-    with pytest.raises(DenoiseError, match="skipped 1 file: not an image") as caught:
+    with pytest.raises(DenoiseError, match="skipped 1 file: not a format that is read") as caught:
         denoise_files(source, output)
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
     assert not output.exists()

@@ -308,7 +308,7 @@ def test_the_spool_and_the_log_name_no_patient(tmp_path, serve, archive, spool, 
         drain()
     log = "\n".join(one.getMessage() for one in caplog.records if one.name.startswith("monai_"))
     assert "delivered 1 images" in log
-    assert "set 1 images aside" in log
+    assert "1 set aside" in log
     written = log + " ".join(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*"))
     for secret in ("Doe", damaged.SOPInstanceUID, damaged.SeriesInstanceUID):
         assert secret not in written
