@@ -31,12 +31,8 @@ def _check_layout(shape: tuple[int, ...], model: Model, *, is_volume: bool) -> N
     is_square = shape[-3] == shape[-2] != shape[-1]
     has_time = len(shape) > 3 and shape[0] == shape[1] > shape[-1]
     is_cropped = min(shape[-3:-1]) >= max(2 * shape[-1], _SMALLEST_PLANE)
-    if (
-        is_square
-        or has_time
-        or is_cropped
-        or (is_volume and shape[-3] > 1 and shape[-2] != shape[-1])
-    ):
+    is_doubtful = is_volume and shape[-3] > 1 and shape[-2] != shape[-1]
+    if is_square or has_time or is_cropped or is_doubtful:
         raise ValueError(
             f"The shape {shape} looks like nibabel's, with the slices after the image plane, "
             "but (..., H, W) is expected. Say which axis runs across the slices: slice_axis=2 "
@@ -82,9 +78,8 @@ def denoise(
     """
     if isinstance(image, torch.Tensor):
         kind = image.dtype if image.is_floating_point() else torch.float32
-        if slice_axis is None and np.shape(getattr(image, "meta", {}).get("spatial_shape", 0)) == (
-            3,
-        ):
+        loaded_as = getattr(image, "meta", {}).get("spatial_shape", ())
+        if slice_axis is None and np.shape(loaded_as) == (3,):
             _check_layout(tuple(image.shape), load_model(model, device), is_volume=True)
         values = image.detach().cpu()
         array = (values.float() if kind == torch.bfloat16 else values).numpy()

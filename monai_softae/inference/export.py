@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -48,7 +49,7 @@ def export_onnx(
     """Write a model as one ONNX file, and return its path. It needs the ``onnx`` extra.
 
     The graph maps ``image``, float32 ``(batch, channels, H, W)`` of any batch and size, to
-    ``denoised``. Padding is ignored and kept.
+    ``denoised``. Padding is ignored and kept. The graph is checked against the model first.
 
     Args:
         model: A bundle's name or folder, or a loaded model.
@@ -76,4 +77,20 @@ def export_onnx(
             external_data=False,
             verbose=False,
         )
+        _check_graph(staged, loaded, channels)
     return path
+
+
+def _check_graph(path: Path, model: Model, channels: int) -> None:
+    """Run the graph on awkward images. Exporters have been known to go wrong in silence."""
+    from onnx.reference import ReferenceEvaluator
+
+    images = np.random.default_rng(0).normal(0.5, 0.1, (2, channels, 29, 42)).astype(np.float32)
+    images[0, :, :12, :14], images[0, :, 16:, 20:], images[1] = -1, 0.5, 0.5
+    with np.errstate(all="ignore"):
+        (output,) = ReferenceEvaluator(str(path)).run(None, {"image": images})
+    if not np.allclose(output, model(images), atol=1e-3):
+        raise ValueError(
+            f"The exported graph does not agree with {model.name}, so it was not written. "
+            "Upgrade torch, onnx and onnxscript."
+        )

@@ -103,7 +103,7 @@ class Dictionary(nn.Module):
 
         Returns every level's output, the finest first.
         """
-        *details, image = coefficients.split(BANDS, dim=1)
+        *details, image = coefficients.split([BANDS] * len(self.lattices) + [1], dim=1)
         outputs = []
         for level, lattice in reversed(list(enumerate(self.lattices))):
             image = after(level, lattice.synthesise(torch.cat([image, details[level]], dim=1)))

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from monai_softae import bundle_path, cli, denoise
-from monai_softae.inference import export_onnx
+from monai_softae.inference import export, export_onnx
 from monai_softae.networks import CNLD, PhotoSoftAE
 from monai_softae.training import write_bundle
 
@@ -50,6 +50,13 @@ def test_the_other_networks_export_too(build, tmp_path):
     write_bundle(network, tmp_path, template=bundle_path("image_softae"), name="small", card="")
     path = export_onnx(tmp_path, tmp_path / "model.onnx", channels=network.in_channels)
     check(path, tmp_path, awkward(network.in_channels))
+
+
+def test_a_graph_that_disagrees_with_its_model_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(export._SparingPadding, "forward", lambda self, image: image.relu())
+    with pytest.raises(ValueError, match="does not agree"):
+        export_onnx("ldct_softae", tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
 
 
 def test_refusals(tmp_path):
