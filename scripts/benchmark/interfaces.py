@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -85,3 +86,7 @@ def run(arguments: argparse.Namespace) -> None:
             times = interface_seconds(volume, source, model="ldct_softae", device=arguments.device)
         cells = (f"{time:.3g} s, {count * peers[size] / time:.3g}×" for time in times)
         row(f"{count:,} of {size}²", *cells)
+    torch_alone, monai_alone = (
+        seconds(partial(python, "-c", f"import {name}"), budget=6) for name in ("torch", "monai")
+    )
+    print(f"\nPython with torch alone: {torch_alone:.2f} s. With MONAI: {monai_alone:.2f} s.")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -82,16 +83,17 @@ def save_volume(volume: np.ndarray, folder: Path, seed: int = 0) -> Path:
 def peer_seconds(peer: Restorer, image: np.ndarray, device: torch.device) -> float:
     """Return a peer's time for an ``(H, W)`` image, in the same runner as ours and channels-last.
 
-    On a GPU it is compiled too, and runs in half precision.
+    On a CPU it gets the better of all cores on one image and an image a core. On a GPU it is
+    compiled too, and runs in half precision.
     """
     on_gpu = device.type == "cuda"
     runner = make_runner(peer.eval(), device)
-    count = runner.batch_size(*image.shape) if on_gpu else torch.get_num_threads()
-    batch = np.tile(image, (count, 1, 1, 1))
+    counts = {runner.batch_size(*image.shape)} if on_gpu else {1, torch.get_num_threads()}
+    batch = np.tile(image, (max(counts), 1, 1, 1))
     if on_gpu:
         runner.forward = torch.autocast("cuda")(torch.compile(runner.network))
     runner(batch if on_gpu else batch[..., :64, :64], None, 1.0)
-    return seconds(lambda: runner(batch, None, 1.0)) / count
+    return min(seconds(partial(runner, batch[:count], None, 1.0)) / count for count in counts)
 
 
 def redcnn_seconds(size: int, device: torch.device) -> float:
