@@ -1,7 +1,11 @@
 """The activations of Fan et al., and the baseline that torch lacks."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
+
+Remover = Callable[[Tensor], Tensor]
 
 
 def per_channel(values: Tensor, like: Tensor) -> Tensor:
@@ -9,12 +13,19 @@ def per_channel(values: Tensor, like: Tensor) -> Tensor:
     return values.view([-1] + [1] * (like.ndim - 2)).to(like.dtype)
 
 
-def _clip(x: Tensor, thresholds: Tensor) -> Tensor:
-    """Return what soft thresholds remove from ``x``, in one pass over memory."""
-    # A whole row of thresholds, laid out as x is, lets the comparison be vectorised.
-    row = x[(slice(1), slice(None), *[slice(1)] * (x.ndim - 3))]
-    t = torch.zeros_like(row) + per_channel(thresholds, x)
-    return x.clamp(-t, t)
+def is_eager_on_cpu(x: Tensor) -> bool:
+    """Say whether ``x`` is worked on by a CPU, an operation at a time, with no gradient wanted."""
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return x.is_cpu and not (torch.is_grad_enabled() or is_traced)
+
+
+def _clipper(thresholds: Tensor, like: Tensor) -> Remover:
+    """Return a function that gives what soft thresholds remove, in one pass over memory."""
+    # A whole row of thresholds, laid out as the input is, lets the comparison be vectorised.
+    row = like[(slice(1), slice(None), *[slice(1)] * (like.ndim - 3))]
+    high = torch.zeros_like(row) + per_channel(thresholds, like)
+    low = -high
+    return lambda x: x.clamp(low, high)
 
 
 class SoftThreshold(nn.Module):
@@ -45,11 +56,11 @@ class SoftThreshold(nn.Module):
         # The two-ReLU form (eq. 12) has the quickest backward pass.
         return (x - t).relu_() - (-t - x).relu_()
 
-    def removed(self, x: Tensor) -> Tensor:
-        """Return ``x - self(x)``, in one pass over memory where no gradient is wanted."""
+    def remover(self, like: Tensor) -> Remover:
+        """Return a function that gives ``x - self(x)`` for any rows of ``like``."""
         if torch.is_grad_enabled():
-            return x - self(x)
-        return _clip(x, self.threshold.clamp(min=0))
+            return lambda x: x - self(x)
+        return _clipper(self.threshold.clamp(min=0), like)
 
 
 class GenLU(nn.Module):
@@ -78,11 +89,12 @@ class GenLU(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return x.detach().sign() * x.abs().add_(per_channel(self.bias, x)).relu_()
 
-    def removed(self, x: Tensor) -> Tensor:
-        """Return ``x - self(x)``, in one pass over memory where all units shrink."""
+    def remover(self, like: Tensor) -> Remover:
+        """Return a function that gives ``x - self(x)`` for any rows of ``like``."""
         # A graph cannot branch on the weights, and a GPU would have to wait for the answer.
-        is_eager = x.is_cpu and not (torch.is_grad_enabled() or torch.compiler.is_compiling())
-        return _clip(x, self.threshold) if is_eager and self.bias.max() <= 0 else x - self(x)
+        if is_eager_on_cpu(like) and self.bias.max() <= 0:
+            return _clipper(self.threshold, like)
+        return lambda x: x - self(x)
 
 
 class GeLU(GenLU):
@@ -98,9 +110,9 @@ class GeLU(GenLU):
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x).relu()
 
-    def removed(self, x: Tensor) -> Tensor:
-        """Return ``x - self(x)``."""
-        return x - self(x)
+    def remover(self, like: Tensor) -> Remover:
+        """Return a function that gives ``x - self(x)``."""
+        return lambda x: x - self(x)
 
 
 class ConcatReLU(nn.Module):

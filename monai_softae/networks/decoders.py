@@ -83,15 +83,17 @@ class Synthesis(nn.Module):
         self.shifts = list(itertools.product(range(3), repeat=spatial_dims))
         self.weight = nn.Parameter(torch.zeros(layers, out_channels, 3**spatial_dims, channels))
 
-    def accumulate(self, planes: Tensor | None, layer: int, subbands: Tensor) -> Tensor:
-        """Add one layer's share to ``planes``, which is None at first."""
+    def matrix(self, layer: int) -> Tensor:
+        """Return one layer's filters as they are applied, with a row for each plane."""
         weight = self.weight[layer]
-        if self.zero_mean:
-            weight = weight - weight.mean(1, keepdim=True)
+        return (weight - weight.mean(1, keepdim=True) if self.zero_mean else weight).flatten(0, 1)
+
+    @staticmethod
+    def accumulate(planes: Tensor | None, matrix: Tensor, subbands: Tensor) -> Tensor:
+        """Add one layer's share to ``planes``, which is None at first."""
         # One product for each row of pixels rounds alike however many threads there are.
         rows = subbands.movedim(1, -1).flatten(0, -3).mT
-        matrix = weight.flatten(0, 1).to(rows.dtype)
-        matrix = matrix.expand(rows.shape[0], -1, -1)
+        matrix = matrix.to(rows.dtype).expand(rows.shape[0], -1, -1)
         if planes is None:
             return torch.bmm(matrix, rows)
         return planes.baddbmm_(matrix, rows)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from monai_softae.networks.activations import GenLU, SoftThreshold, make_activation
+from monai_softae.networks.activations import GenLU, SoftThreshold, is_eager_on_cpu, make_activation
 from monai_softae.networks.base import Part, Restorer
 from monai_softae.networks.decoders import CONVOLUTION, MirrorDecoder, Synthesis
 from monai_softae.networks.noise_map import (
@@ -21,6 +21,14 @@ from monai_softae.networks.noise_map import (
 _CONVOLVE = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
 _CHANNELS_LAST = {2: torch.channels_last, 3: torch.channels_last_3d}
 _MOST_WEIGHTS = 100_000_000
+_STRIP_VALUES = 2**19
+
+
+def _strips(subbands: Tensor) -> Sequence[Tensor]:
+    """Cut one image's subbands into views that stay in a CPU's cache from one pass to the next."""
+    if not (is_eager_on_cpu(subbands) and subbands.ndim > 3 and len(subbands) == 1):
+        return [subbands]
+    return subbands.split(max(_STRIP_VALUES * subbands.shape[2] // subbands.numel(), 1), dim=2)
 
 
 class Trace(NamedTuple):
@@ -249,17 +257,27 @@ class SoftAE(Restorer):
 
     def _change(self, subbands: Tensor, noise: Tensor) -> Tensor:
         """Return what the adaptive form adds to the image, using up the first layer's subbands."""
-        planes = None
-        for index, activation in enumerate(self.activations):
-            removed = cast("SoftThreshold | GenLU", activation).removed(subbands)
-            planes = self.synthesis.accumulate(planes, index, removed)
-            if index + 1 < len(self.encoder):
-                # Without gradients to keep, working in place halves the memory.
-                in_place = not torch.is_grad_enabled()
-                subbands = subbands.sub_(removed) if in_place else subbands - removed
-                del removed
-                subbands = self.encoder[index + 1](subbands)
-        return self.synthesis(planes, noise)
+        planes: dict[int, Tensor] = {}
+        for index in range(len(self.encoder)):
+            subbands = self.encoder[index](subbands) if index else subbands
+            subbands = self._shrink(index, subbands, planes)
+        whole = torch.cat([*planes.values()]) if len(planes) > 1 else planes[0]
+        return self.synthesis(whole, noise)
+
+    def _shrink(self, index: int, subbands: Tensor, planes: dict[int, Tensor]) -> Tensor:
+        """Add what a layer removes to each strip's planes, and return the next layer's input."""
+        remove = cast("SoftThreshold | GenLU", self.activations[index]).remover(subbands)
+        matrix, is_last = self.synthesis.matrix(index), index + 1 == len(self.encoder)
+        for place, strip in enumerate(_strips(subbands)):
+            removed = remove(strip)
+            planes[place] = self.synthesis.accumulate(planes.get(place), matrix, removed)
+            if is_last:
+                continue
+            if torch.is_grad_enabled():
+                subbands = subbands - removed
+            else:
+                strip.sub_(removed)
+        return subbands
 
     def forward(
         self, image: Tensor, survey: Tensor | None = None, valid: Tensor | None = None

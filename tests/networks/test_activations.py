@@ -70,4 +70,4 @@ def test_what_a_unit_removes_is_the_same_without_gradients(unit, biases):
     layer, x = unit(channels=2), torch.linspace(-2, 2, 18).view(1, 2, 3, 3)
     layer.bias.data = torch.tensor(biases)
     with torch.no_grad():
-        torch.testing.assert_close(layer.removed(x), x - layer(x))
+        torch.testing.assert_close(layer.remover(x)(x), x - layer(x))

@@ -104,7 +104,21 @@ def test_the_synthesis_is_a_convolution_with_zero_mean_filters():
     x, gain = noise(3, 4, 7, 9), noise(3, 1, 7, 9, seed=1)
     filters = synthesis.weight[0].permute(0, 2, 1).reshape(2, 4, 3, 3)
     expected = F.conv2d(x * gain, filters - filters.mean((2, 3), keepdim=True), padding=1)
-    torch.testing.assert_close(synthesis(synthesis.accumulate(None, 0, x), gain), expected)
+    planes = synthesis.accumulate(None, synthesis.matrix(0), x)
+    torch.testing.assert_close(synthesis(planes, gain), expected)
+
+
+@pytest.mark.parametrize("act", ["soft", "genlu"])
+@pytest.mark.parametrize("shape", [(1, 1, 331, 207), (1, 3, 5, 40_001), (1, 1, 37, 45, 51)])
+def test_an_image_of_several_strips_gets_what_it_gets_in_training(act, shape):
+    torch.manual_seed(0)
+    network = SoftAE(len(shape) - 2, shape[1], dilations=[1, 2, 1], act=act)
+    torch.nn.init.normal_(network.synthesis.weight, std=0.1)
+    image = torch.randn(shape)
+    expected = network(image).detach()
+    assert (expected - image).std() > 0.1
+    with torch.no_grad():
+        torch.testing.assert_close(network(image), expected, atol=1e-4, rtol=0)
 
 
 def test_the_trace_shows_shrinkage_by_the_thresholds_in_the_image_units():
