@@ -215,7 +215,7 @@ def test_a_nrrd_sequence_has_time_first(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["raw", "gzip", "bzip2", "ascii"])
-@pytest.mark.parametrize("dtype", ["u1", "<i2", ">f4"])
+@pytest.mark.parametrize("dtype", ["u1", "<i2", ">f4", "<f8"])
 def test_nrrd_keeps_its_encoding_and_type(tmp_path, encoding, dtype):
     nrrd.write(str(tmp_path / "in.nrrd"), scan(dtype=dtype), {"encoding": encoding})
     derive(tmp_path / "in.nrrd", tmp_path / "out.nrrd", lambda x: x + 1)

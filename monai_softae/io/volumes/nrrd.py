@@ -38,10 +38,10 @@ class NrrdFile(VolumeFile):
         if "Segment0_ID" in header:
             raise UnsupportedError("it is a segmentation, not an image. Choose the scan.")
         self.shape = tuple(header["sizes"].tolist())
-        # pynrrd has no public table of types, but reports the type of an empty volume.
-        empty = {"dimension": 1, "sizes": np.zeros(1, int), "encoding": "raw"}
-        empty |= {"type": header["type"], "endian": header.get("endian", "little")}
-        self.dtype = nrrd.read_data(empty, BytesIO()).dtype
+        # pynrrd has no public table of types, so it is given a volume of one value to read.
+        single = {"dimension": 1, "sizes": np.ones(1, int), "encoding": "raw"}
+        single |= {"type": header["type"], "endian": header.get("endian", "little")}
+        self.dtype = nrrd.read_data(single, BytesIO(bytes(8))).dtype
         self.note = header.get(NOTE_KEY)
         if name := header.get("data file", header.get("datafile")):
             self.data_file = self.path.parent / name
