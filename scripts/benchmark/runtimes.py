@@ -33,7 +33,7 @@ def _candidates(image: Tensor) -> Iterator[tuple[str, Forward]]:
     plain = load_model(device="cpu").network().requires_grad_(False)
     yield "PyTorch, channels-last", plain
     yield (
-        "in tiles of 256² that stay in cache",
+        "in overlapping tiles of 256²",
         lambda x: run_in_tiles(
             plain.restore_part, x, plain.survey(x), None, reach=plain.reach, side=352
         ),
