@@ -274,7 +274,7 @@ class SoftAE(Restorer):
             if is_last:
                 continue
             if torch.is_grad_enabled():
-                subbands = subbands - removed
+                subbands = subbands - removed  # With gradients, the one strip is the whole.
             else:
                 strip.sub_(removed)
         return subbands

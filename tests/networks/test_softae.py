@@ -111,11 +111,9 @@ def test_the_synthesis_is_a_convolution_with_zero_mean_filters():
 @pytest.mark.parametrize("act", ["soft", "genlu"])
 @pytest.mark.parametrize("shape", [(1, 1, 331, 207), (1, 3, 5, 40_001), (1, 1, 37, 45, 51)])
 def test_an_image_of_several_strips_gets_what_it_gets_in_training(act, shape):
-    torch.manual_seed(0)
-    network = SoftAE(len(shape) - 2, shape[1], dilations=[1, 2, 1], act=act)
-    torch.nn.init.normal_(network.synthesis.weight, std=0.1)
-    image = torch.randn(shape)
-    expected = network(image).detach()
+    network = random_network(len(shape) - 2, shape[1], dilations=[1, 2, 1], act=act)
+    image = noise(*shape)
+    expected = network(image)
     assert (expected - image).std() > 0.1
     with torch.no_grad():
         torch.testing.assert_close(network(image), expected, atol=1e-4, rtol=0)
